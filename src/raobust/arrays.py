@@ -1,0 +1,11 @@
+"""Array type names shared by every layer."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+Draws: TypeAlias = Mapping[str, Array]
+"""Variables by name, each shaped `(n, ...)`: the chains laid end to end."""

@@ -1,0 +1,1 @@
+"""Arguments in, public calls, exit codes out."""

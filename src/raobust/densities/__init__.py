@@ -1,0 +1,1 @@
+"""Distribution families, their text notation, changes of variable and geodesics."""

@@ -1,0 +1,1 @@
+"""From log ratios at posterior draws to distances with errors."""

@@ -1,0 +1,1 @@
+"""The data and models that ship with the package."""

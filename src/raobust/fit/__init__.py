@@ -1,0 +1,1 @@
+"""The fit, the model protocol, perturbations and claims."""

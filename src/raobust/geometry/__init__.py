@@ -1,0 +1,1 @@
+"""The sphere, checked quadrature and Fisher metrics: arrays in, arrays out."""

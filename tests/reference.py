@@ -1,0 +1,6 @@
+"""Exact values for the worked examples, by closed form or quadrature."""
+
+import json
+from pathlib import Path
+
+REFERENCE = json.loads(Path(__file__).with_suffix(".json").read_text(encoding="utf-8"))
