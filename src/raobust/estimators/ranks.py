@@ -1,0 +1,83 @@
+"""Bins on the ranks of a quantity, so that marginals ignore its scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr, ndtri
+
+from raobust.arrays import Array
+
+FINE_PER_COARSE = 3
+_TAIL_STRETCH = 1.4
+_SMALLEST_BIN = 5
+LAGS = np.array([1, 2, 3, 4, 6, 9, 14, 21, 32, 48])
+
+
+@dataclass(frozen=True, eq=False)
+class RankBins:
+    """The fine bin of each draw for `q` quantities. Each three in a row make a coarse bin."""
+
+    index: Array  # (q, n)
+    size: int
+
+    @classmethod
+    def of(cls, values: Array) -> "RankBins":
+        """Bin `(q, n)` values. Tied values share a bin, and a few distinct values get one each."""
+        n = values.shape[1]
+        coarse = 3 * min(max(round(n ** (1 / 3) / 2), 2), 16)
+        size = FINE_PER_COARSE * coarse
+        by_doubled_rank = np.searchsorted(_edges(n, size) * 2, np.arange(2 * n) + 1, side="right")
+        index = np.empty(values.shape, dtype=np.int16)
+        for row, quantity in zip(index, values, strict=True):
+            order = np.argsort(quantity)
+            ordered = quantity[order]
+            starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+            lengths = np.diff(starts, append=n)
+            if len(starts) <= coarse:
+                bins = FINE_PER_COARSE * np.arange(len(starts))
+            else:
+                bins = by_doubled_rank[2 * starts + lengths - 1]
+            row[order] = np.repeat(bins, lengths)
+        return cls(index, size)
+
+    def membership(self) -> sparse.csr_array:
+        """The `(q * size, n)` matrix whose product with a column of draws gives its bin sums."""
+        q, n = self.index.shape
+        rows = (self.index + self.size * np.arange(q, dtype=np.int32)[:, None]).T.ravel()
+        columns = sparse.csc_array((np.ones(q * n), rows, q * np.arange(n + 1)), (q * self.size, n))
+        return columns.tocsr()
+
+    def counts(self) -> Array:
+        """Draws in each bin, `(q, size)`."""
+        return np.array([np.bincount(row, minlength=self.size) for row in self.index])
+
+
+def coarsen(fine: Array) -> Array:
+    """Sums over coarse bins from `(q, fine bins, ...)` sums."""
+    return fine.reshape(len(fine), -1, FINE_PER_COARSE, *fine.shape[2:]).sum(axis=2)
+
+
+def lingering(index: Array, counts: Array) -> Array:
+    """How much more often than by chance a chain is in the same bin at each of `LAGS` later.
+
+    The shape is `(q, lags)`, from 0 for independent draws to 1 for a chain that never moves.
+    """
+    n = index.shape[1]
+    bins = (counts > 0).sum(axis=1)
+    rarity = np.take_along_axis((n / np.maximum(counts, 1)).astype(np.float32), index, axis=1)
+    same = [
+        np.einsum("qn,qn->q", index[:, lag:] == index[:, :-lag], rarity[:, lag:]) / (n - lag)
+        for lag in LAGS
+    ]
+    return (np.array(same).T - 1) / np.maximum(bins - 1, 1)[:, None]
+
+
+def _edges(n: int, size: int) -> Array:
+    """Inner edges as counts of draws below: symmetric, and finer in the tails."""
+    lower = np.round(n * ndtr(_TAIL_STRETCH * ndtri(np.arange(1, (size + 1) // 2) / size)))
+    last = 0.0
+    for position, edge in enumerate(lower):
+        last = lower[position] = edge if edge - last >= _SMALLEST_BIN else last
+    middle = [n / 2] if size % 2 == 0 else []
+    return np.concatenate([lower, middle, n - lower[::-1]])

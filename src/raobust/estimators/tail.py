@@ -1,0 +1,73 @@
+"""The Pareto shape k of the largest weights.
+
+The fit is that of Zhang and Stephens (2009), with the tail length and the weak prior of
+Pareto-smoothed importance sampling (Vehtari et al., 2024), for many rows at once.
+"""
+
+import numpy as np
+
+from raobust.arrays import Array
+
+_TIES_THAT_SHOW_A_CEILING = 20
+_HEAVY = 0.2
+
+
+def largest(rows: Array) -> Array:
+    """The top fifth of each row and the value just below it, ascending."""
+    first = rows.shape[-1] - rows.shape[-1] // 5 - 1
+    top = np.partition(rows, first, axis=-1)[..., first:]
+    top.sort(axis=-1)
+    return top
+
+
+def tail_length(n: int) -> int:
+    """How many of `n` weights the usual Pareto k is fitted to."""
+    return min(n // 5, int(np.ceil(3 * np.sqrt(n))))
+
+
+def pareto_k(top: Array) -> Array:
+    """k for each ascending row of `top`, whose first entry is the threshold.
+
+    NaN where the largest weight is shared by so many draws that there is no tail to fit.
+    """
+    excess = top[:, 1:] - top[:, :1]
+    length = excess.shape[1]
+    tied = excess[:, -min(_TIES_THAT_SHOW_A_CEILING, length)] == excess[:, -1]
+    with np.errstate(all="ignore"):
+        excess = (excess / excess[:, -1:]).astype(np.float32, copy=False)
+        quartile = excess[:, int(length / 4 + 0.5) - 1]
+        if not (quartile > 0).all():
+            quartile = np.maximum(quartile, np.where(excess > 0, excess, 1).min(axis=1))
+        points = 30 + int(np.sqrt(length))
+        spread = 1 - np.sqrt(points / (np.arange(1, points + 1, dtype=np.float32) - 0.5))
+        grid = 1 + spread / (3 * np.maximum(quartile, np.float32(1e-30))[:, None])
+        shapes = _mean_log1p(grid, excess)
+        profile = length * (np.log(-grid / shapes) - shapes - 1)
+        profile[np.isnan(profile)] = -np.inf
+        belief = np.exp(profile - profile.max(axis=1, keepdims=True))
+        best = (belief * grid).sum(axis=1) / belief.sum(axis=1)
+        k = _mean_log1p(best[:, None], excess)[:, 0].astype(float)
+    k = (length * k + 5) / (length + 10)
+    return np.where(tied, np.nan, np.where(np.isnan(k), np.inf, k))
+
+
+def _mean_log1p(grid: Array, excess: Array) -> Array:
+    terms = -grid[:, :, None] * excess[:, None, :]
+    return np.log1p(terms, out=terms).mean(axis=-1)
+
+
+def tail_shapes(top: Array, n: int) -> tuple[Array, Array]:
+    """The usual Pareto k of each row of `largest`, and a steadier second opinion.
+
+    The usual k varies by 0.1 from run to run, and the runs where it is low by luck are those
+    that missed the tail. A fit to the whole top fifth varies half as much. It is made only where
+    the usual k shows a heavy tail: elsewhere it would describe the bulk of bounded weights.
+    """
+    length = tail_length(n)
+    k = pareto_k(top[:, -length - 1 :])
+    steady = k.copy()
+    heavy = np.flatnonzero(k > _HEAVY)
+    if heavy.size:
+        stride = max((top.shape[1] - 1) // length, 1)
+        steady[heavy] = pareto_k(top[heavy, ::-stride][:, ::-1])
+    return k, steady
