@@ -42,7 +42,7 @@ class ModelGraph:
             freeze([rv.shape for rv in model.free_RVs]), raise_not_constant=False
         )
         self.inputs: dict[str, Variable] = {
-            rv.name: pt.tensor(rv.name, dtype=_wide(rv.dtype), shape=constant(shape).tolist())
+            rv.name: pt.TensorType(_wide(rv.dtype), constant(shape).tolist())(rv.name)
             for rv, shape in zip(model.free_RVs, shapes, strict=True)
         }
         """The free variables, parents first."""

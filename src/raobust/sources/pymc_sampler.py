@@ -29,9 +29,9 @@ _TARGET_ACCEPT = 0.95
 _START_ATTEMPTS = 200
 _DRAWS_PER_DENSE_DIMENSION = 20
 _FEW_STATES = 20
-# Steps times free variables and sites, past which Numba repays its compilation. The choice
+# Steps times sites, past which Numba repays its compilation. The choice
 # rests on sizes, never on a clock, because a seed must give the same draws every time.
-_JIT_WORK = 15_000
+_JIT_WORK = 10_000
 
 
 class Sampler:
