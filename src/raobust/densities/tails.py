@@ -12,6 +12,7 @@ from raobust.densities.numerics import floats, log1m_exp, log_integral, weighted
 _UNDERFLOW = 1e-280
 _CANCELLATION = 1e-4
 _STEP = 1e-5
+_DEEP = -1e8
 
 
 @np.errstate(all="ignore")
@@ -54,6 +55,8 @@ def _far_tail(density: Density, x: Array, upper: bool) -> Array:
     level = log_integrand(0.0)
     decay = (log_integrand(-_STEP) - log_integrand(_STEP)) / (2 * _STEP)
     area = weighted_sum(lambda t: np.exp(log_integrand(t / decay) - level), _laguerre(), x.shape)
+    # Deeper still, rounding swamps that sum, whose value tends to 1.
+    area = np.where(level < _DEEP, 1.0, area)
     return level + np.log(np.abs(x - origin)) + np.log(area / decay)
 
 

@@ -55,7 +55,7 @@ class Expression:
             raise RaobustError(
                 f"{excerpt(str(self.references[0]))} has no value here. Put a number in its place."
             )
-        values = {each: np.asarray(lookup(each), dtype=float) for each in self.references if lookup}
+        values = {each: _numbers(lookup(each)) for each in self.references if lookup}
 
         def combine(node: Node, operands: list[_Value]) -> _Value:
             return (values[node], 0) if isinstance(node, Reference) else _apply(node, operands)
@@ -71,6 +71,11 @@ class Expression:
 
     def __str__(self) -> str:
         return self.text
+
+
+def _numbers(value: Array) -> Array:
+    # Complex values pass through, so that a change of variable can take a complex step.
+    return np.asarray(value, dtype=complex if np.iscomplexobj(value) else float)
 
 
 def _check_call(call: Call) -> None:

@@ -23,7 +23,7 @@ def _logit(p: Array) -> Array:
 
 
 def _expit(x: Array) -> Array:
-    return np.exp(-np.logaddexp(0.0, -x))
+    return 1 / (1 + np.exp(-x))
 
 
 UNARY: dict[str, Operation] = {"-": np.negative, "not": _truth(np.logical_not)}
