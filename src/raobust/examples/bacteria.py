@@ -1,0 +1,86 @@
+"""A logistic mixed model of H. influenzae in 50 children, tested 220 times in all."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from raobust.arrays import Array
+from raobust.examples.datasets import dataset
+from raobust.sources.numpyro_model import require_numpyro
+
+if TYPE_CHECKING:
+    from raobust.fit.fit import Fit
+
+_CHAINS = 4
+
+
+def model(treatment: Array, weeks: Array, child: Array, y: Array) -> None:
+    """`treatment` is 0 for placebo, 1 for drug and 2 for drug+; `child` counts from 0."""
+    import numpyro
+    import numpyro.distributions as dist
+
+    intercept, drug, drug_plus, week = (
+        numpyro.sample(name, dist.Normal(0.0, 10.0))
+        for name in ("intercept", "drug", "drug+", "week")
+    )
+    tau = numpyro.sample("tau", dist.Gamma(0.01, 0.01))
+    sigma = numpyro.deterministic("sigma", tau**-0.5)
+    with numpyro.plate("child", int(child.max()) + 1):
+        z = numpyro.sample("z", dist.Normal(0.0, 1.0))
+    fixed = intercept + drug * (treatment == 1) + drug_plus * (treatment == 2) + week * weeks
+    with numpyro.plate("observation", len(y)):
+        numpyro.sample("y", dist.Bernoulli(logits=fixed + sigma * z[child]), obs=y)
+
+
+def fit(draws: int = 10_000, seed: int = 0) -> "Fit":
+    """Sample the model with NumPyro: `draws` in all, rounded up to four equal chains."""
+    require_numpyro()
+    import jax
+    from numpyro.infer import MCMC, NUTS
+
+    from raobust.sources.load import load
+    from raobust.sources.numpyro_program import float64
+
+    data = dataset("bacteria")
+    child, children = pd.factorize(data["ID"])
+    y = (data["y"] == "y").to_numpy(dtype=int)
+    treatment = data["trt"].map({"placebo": 0, "drug": 1, "drug+": 2}).to_numpy()
+    bound = partial(model, treatment, data["week"].to_numpy(dtype=float), child, y)
+    with float64():
+        mcmc = MCMC(
+            NUTS(bound, target_accept_prob=0.95),
+            num_warmup=500,
+            num_samples=-(-draws // _CHAINS),
+            num_chains=_CHAINS,
+            chain_method="vectorized",
+            progress_bar=False,
+        )
+
+        # One compilation of the whole run is quicker than NumPyro's step-by-step start.
+        @jax.jit
+        def run(key: jax.Array) -> tuple[dict[str, Array], dict[str, Array]]:
+            mcmc.run(key)
+            return mcmc.get_samples(group_by_chain=True), mcmc.get_extra_fields(group_by_chain=True)
+
+        samples, stats = jax.tree.map(np.array, run(jax.random.key(seed)))
+
+    dims = ("chain", "draw", "child")
+    names = ("intercept", "drug", "drug+", "week", "tau", "sigma", "z")
+    groups = {
+        "posterior": xr.Dataset(
+            {name: (dims[: samples[name].ndim], samples[name]) for name in names},
+            coords={"child": np.asarray(children, dtype=str)},
+        ),
+        "sample_stats": xr.Dataset({"diverging": (dims[:2], stats["diverging"])}),
+        "observed_data": xr.Dataset(
+            {"y": ("observation", y)},
+            coords={
+                "observation": np.arange(len(y)),
+                "child": ("observation", data["ID"].to_numpy(dtype=str)),
+            },
+        ),
+    }
+    return load(xr.DataTree.from_dict(groups), model=bound)

@@ -1,0 +1,194 @@
+"""Refits with NumPyro's NUTS, compiled once for each form of target."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from numpyro.infer.hmc import hmc
+
+from raobust.arrays import Array, Draws
+from raobust.errors import RaobustError
+from raobust.fit.model import Sampled, Target
+from raobust.sources.numpyro_callbacks import Slot
+from raobust.sources.numpyro_posterior import Form, Numbers, Posterior, target_numbers
+from raobust.sources.numpyro_program import float64
+from raobust.sources.numpyro_tables import MOST_ELEMENTS, FixedPrior
+
+if TYPE_CHECKING:
+    from raobust.sources.numpyro_live import NumPyroModel
+
+_WARM_UP = 500
+_TARGET_ACCEPT = 0.95
+_MOST_DENSE_DIMENSIONS = 20
+_MOST_STEPS_PER_CALL = 128
+_SECONDS_PER_CALL = 0.5
+_START_ATTEMPTS = 50
+
+
+class Sampler:
+    """Samples perturbed versions of one model, keeping the compiled code."""
+
+    def __init__(self, model: "NumPyroModel") -> None:
+        self._model = model
+        self._slot = Slot()
+        self._chains: dict[Form, _Chains] = {}
+        self._lock = threading.Lock()
+
+    def sample(self, target: Target, start: Draws, draws: int, seed: int) -> Sampled:
+        """See `LiveModel.sample`."""
+        # On a thread of its own, so that Ctrl-C never lands inside a callback, where JAX would
+        # turn it into an error of its own.
+        stop = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(self._sample, target, start, draws, seed, stop).result()
+            except KeyboardInterrupt as interrupt:
+                self._slot.error = interrupt
+                stop.set()
+                raise
+
+    def _sample(
+        self, target: Target, start: Draws, draws: int, seed: int, stop: threading.Event
+    ) -> Sampled:
+        start = {name: np.asarray(start[name], dtype=float) for name in self._model.outline.free}
+        numbers = target_numbers(self._model.sites, target)
+        priors = self._fixed_priors(target, numbers)
+        for name, prior in priors.items():
+            table = prior.tabulate(np.concatenate([start[name], self._model.probe[name]]))
+            if table is not None:
+                numbers.tables[name] = table
+        with self._lock, float64():
+            while True:
+                self._slot.target, self._slot.error = target, None
+                sampled = self._compiled(target, numbers).run(numbers, start, draws, seed, stop)
+                tables = numbers.tables.items()
+                poor = [n for n, table in tables if not priors[n].agrees(table, sampled.free[n])]
+                if not poor:
+                    return sampled
+                for name in poor:
+                    del numbers.tables[name]
+
+    def _fixed_priors(self, target: Target, numbers: Numbers) -> dict[str, FixedPrior]:
+        priors = {}
+        for name, (replaced, lower, upper) in numbers.regions.items():
+            change, is_free = target.changes[name], self._model.sites[name].role == "free"
+            if change.log_density and change.fixed and is_free and replaced.size <= MOST_ELEMENTS:
+                priors[name] = FixedPrior(change.log_density, lower, upper, replaced)
+        return priors
+
+    def _compiled(self, target: Target, numbers: Numbers) -> "_Chains":
+        replaced = {name for name, change in target.changes.items() if change.log_density}
+        form = Form(
+            tuple(sorted(replaced - numbers.tables.keys())),
+            tuple(tuple(potential.inputs) for potential in target.potentials),
+        )
+        if form not in self._chains:
+            self._chains[form] = _Chains(self._model, form, self._slot)
+        return self._chains[form]
+
+
+class _Chains:
+    """NUTS on all chains at once, so that they share each callback.
+
+    It moves in `z`: the unconstrained coordinates, flattened, over their baseline spread.
+    """
+
+    def __init__(self, model: "NumPyroModel", form: Form, slot: Slot) -> None:
+        self._posterior = partial(Posterior, model, form, slot=slot)
+        self._probe, self._slot = model.probe, slot
+        self._initial, self._next = hmc(potential_fn_gen=self._energy)
+        self._unravel: Any = None
+        self._flatten = jax.jit(jax.vmap(self._flat_position, in_axes=(0, None)))
+        self._begin = jax.jit(jax.vmap(self._first_state, in_axes=(0, 0, None, None, None)))
+        self._advance = jax.jit(self._steps)
+
+    def run(
+        self, numbers: Numbers, start: Draws, draws: int, seed: int, stop: threading.Event
+    ) -> Sampled:
+        numbers = jax.device_put(numbers)
+        state, spread = self._start(numbers, start, seed)
+        pieces, done, count = [], 0, 1
+        while done < _WARM_UP + draws:
+            if stop.is_set():
+                raise KeyboardInterrupt
+            began = time.monotonic()
+            state, output = self._advance(state, count, numbers, spread)
+            first = max(_WARM_UP - done, 0)
+            pieces.append([np.array(np.asarray(x)[first:count]) for x in jax.tree.leaves(output)])
+            if self._slot.error is not None:
+                raise self._slot.error
+            done += count
+            # Short calls keep Ctrl-C prompt. Their length has no effect on the draws.
+            affordable = int(count * _SECONDS_PER_CALL / (time.monotonic() - began + 1e-9))
+            count = min(
+                max(affordable, 1), 2 * count, _MOST_STEPS_PER_CALL, _WARM_UP + draws - done
+            )
+        columns = [np.concatenate(each).swapaxes(0, 1) for each in zip(*pieces, strict=True)]
+        free, diverging = jax.tree.unflatten(jax.tree.structure(output), columns)
+        free = {name: free[name].reshape(-1, *start[name].shape[1:]) for name in start}
+        return Sampled(free, len(diverging), int(diverging.sum()))
+
+    def _start(self, numbers: Numbers, start: Draws, seed: int) -> tuple[Any, Array]:
+        points = {name: np.concatenate([x, self._probe[name]]) for name, x in start.items()}
+        flat = np.array(self._flatten(points, numbers))
+        chains = len(next(iter(start.values())))
+        spread = flat.std(axis=0)
+        spread = np.where(spread > 1e-12 * np.abs(flat).max(axis=0), spread, 1.0)
+        random = np.random.default_rng(seed)
+        key, z = random.integers(2**63), flat[:chains] / spread
+        tried = z
+        for attempt in range(_START_ATTEMPTS):
+            state = self._begin(tried, np.arange(chains), key, numbers, spread)
+            energy, slopes = np.asarray(state.potential_energy), np.asarray(state.z_grad)
+            if self._slot.error is not None:
+                raise self._slot.error
+            good = np.isfinite(energy) & np.isfinite(slopes).all(axis=1)
+            if good.all():
+                return state, spread
+            tried = np.where(good[:, None], tried, z + 1.1**attempt * random.normal(size=z.shape))
+        raise RaobustError(
+            "The changed model's density is zero or undefined at and around the baseline draws, "
+            "so a refit cannot start. Check that the new distribution allows the data."
+        )
+
+    def _flat_position(self, free: Draws, numbers: Numbers) -> Any:
+        flat, self._unravel = ravel_pytree(self._posterior(numbers).unconstrain(free))
+        return flat
+
+    def _energy(self, numbers: Numbers, spread: Any) -> Any:
+        return lambda z: self._posterior(numbers).energy(self._unravel(z * spread))
+
+    def _first_state(self, z: Any, chain: Any, key: Any, numbers: Numbers, spread: Any) -> Any:
+        state = self._initial(
+            z,
+            _WARM_UP,
+            step_size=0.1,
+            dense_mass=z.size <= _MOST_DENSE_DIMENSIONS,
+            target_accept_prob=_TARGET_ACCEPT,
+            trajectory_length=None,
+            model_args=(numbers, spread),
+            rng_key=jax.random.fold_in(jax.random.key(key), chain),
+        )
+        # A weakly typed field would make the second call look new to the compiler.
+        return jax.tree.map(lambda x: x.astype(x.dtype) if jax.typeof(x).weak_type else x, state)
+
+    def _steps(self, state: Any, count: Any, numbers: Numbers, spread: Any) -> Any:
+        """Take `count` steps. The first `count` rows of the output hold their draws."""
+
+        def step(index: Any, carry: Any) -> Any:
+            state, z, diverging = carry
+            state = jax.vmap(lambda one: self._next(one, (numbers, spread)))(state)
+            return state, z.at[index].set(state.z), diverging.at[index].set(state.diverging)
+
+        def constrain(z: Any) -> Any:
+            return self._posterior(numbers).constrain(self._unravel(z * spread))
+
+        empty = [jnp.stack([x]).repeat(_MOST_STEPS_PER_CALL, 0) for x in (state.z, state.diverging)]
+        state, z, diverging = jax.lax.fori_loop(0, count, step, (state, *empty))
+        return state, (jax.vmap(jax.vmap(constrain))(z), diverging)
