@@ -41,7 +41,8 @@ def assert_follows(free, mu, log_tau, log_density):
 
 
 def normal_grid(mu_prior=MU, tau_prior=TAU, kept=slice(None)):
-    mu, log_tau = np.sinh(np.linspace(-8, 8, 500)), 3 + np.sinh(np.linspace(-7.2, 3, 1200)) / 2
+    mu = np.union1d(np.sinh(np.linspace(-8, 8, 300)), np.linspace(95, 105, 50))
+    log_tau = 3.5 + np.sinh(np.linspace(-9.5, 4.5, 700)) / 10
     tau = np.exp(log_tau)
     terms = stats.norm(mu[:, None, None], np.hypot(tau[:, None], SE[kept])).logpdf(Y[kept])
     return mu, log_tau, terms.sum(axis=-1) + mu_prior(mu)[:, None] + tau_prior(tau) + log_tau

@@ -37,8 +37,8 @@ def non_centred_sites(model: LiveModel, free: Draws) -> set[str]:
             ways += [[dict.fromkeys(vectors, True)]] if len(others) > 1 else []
         if len(shape) > 1:
             ways += [
-                [{site.name: positions == each} for each in range(size)]
-                for size, positions in zip(shape, np.indices(shape, sparse=True), strict=True)
+                [{site.name: np.indices(shape)[axis] == each} for each in range(size)]
+                for axis, size in enumerate(shape)
                 if size <= _MOST_ELEMENTS
             ]
         if any(all(_can_be_undone(model, site, free, part) for part in way) for way in ways):

@@ -27,10 +27,10 @@ def check_belonging(model: LiveModel, tree: xr.DataTree, free: Draws) -> None:
         if not np.isfinite(model.log_terms(name, some)).all():
             raise _refusal(f"the log density of {name!r} is not finite at some of the draws")
     check_log_likelihood(model, tree, free)
-    name = unbalanced_variable(model, some)
-    if name is not None:
+    suspect = unbalanced_variable(model, some)
+    if suspect is not None:
         raise _refusal(
-            f"its posterior for {name!r} lies well away from the draws (the score test fails), "
+            f"its posterior for {suspect!r} lies well away from the draws (the score test fails), "
             "as it would with other data, other priors or a sampler that did not work"
         )
 

@@ -23,7 +23,7 @@ class Patchwork(Density):
         draws: tuple[int, ...],
         label: str,
     ) -> None:
-        self._patches = [
+        self._patches: list[tuple[Any, Density]] = [
             ((..., *position, *[slice(None)] * (len(shape) - len(position))), density)
             for position, density in patches
         ]

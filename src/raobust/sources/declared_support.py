@@ -28,7 +28,7 @@ def read_bounds(
             low, high = bounds[key]
             lower[position] = -np.inf if low is None else low
             upper[position] = np.inf if high is None else high
-            ordered = (lower < upper).all()
+            ordered = bool((lower < upper).all())
         except (TypeError, ValueError):
             ordered = False
         if not ordered:

@@ -166,7 +166,7 @@ class Declared:
                 if keyword not in arguments:
                     # Undeclared elements get valid arguments, whose terms nobody counts.
                     arguments[keyword] = np.full((rows, *self.shape), values.flat[0])
-                arguments[keyword][(slice(None), *each.position)] = values
+                arguments[keyword][:, *each.position] = values
         return arguments
 
     def describe(self) -> str:
