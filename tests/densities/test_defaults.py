@@ -5,8 +5,9 @@ from scipy import integrate, special, stats
 
 from raobust.densities.coerce import as_density
 from raobust.densities.defaults import default_changes, summary
+from raobust.densities.distance import distance
 from raobust.densities.families import make
-from raobust.densities.scores import Rescored, normal_score
+from raobust.densities.scores import Rescored, in_scores, normal_score
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -69,6 +70,15 @@ def test_the_general_construction_agrees_with_the_named_one_far_out():
     x = np.array([-1e40, -1e5, -60, 0, 2, 900, 1e9])
     assert_allclose(general.logpdf(x), stats.t.logpdf(x, 3), atol=1e-6)
     assert general.isf(1e-9) == pytest.approx(stats.t.isf(1e-9, 3))
+
+
+@pytest.mark.parametrize("text", ["HalfCauchy(5)", "Uniform(0, 100)", "InverseGamma(1e-3, 1e-3)"])
+def test_distances_can_be_taken_on_the_scores(text):
+    prior = as_density(text)
+    wider = default_changes(prior)["wider"]
+    doubled_scale = np.arccos(np.sqrt(4 / 5))
+    assert distance(*in_scores(prior, wider)) == pytest.approx(doubled_scale, abs=1e-6)
+    assert distance(*in_scores(wider, prior)) == pytest.approx(doubled_scale, abs=1e-6)
 
 
 def test_array_arguments_change_element_by_element():

@@ -10,7 +10,7 @@ from raobust.errors import UnsupportedError
 
 # Wide enough for probabilities stored in single precision.
 SIMPLEX_TOLERANCE = 1e-5
-_MOST_TERMS = 1_000_000
+_MOST_TERMS = 100_000
 
 _SIMPLEX = Domain(
     "a list of probabilities that add up to 1",

@@ -52,7 +52,8 @@ class Spec:
         arguments |= {key: value.evaluate(lookup) for key, value in self.variables.items()}
         for conversion in self.conversions:
             _convert(conversion, arguments)
-        arguments = {**family.defaults, **_inherited(family, baseline), **arguments}
+        defaults = {key: np.asarray(value) for key, value in family.defaults.items()}
+        arguments = {**defaults, **_inherited(family, baseline), **arguments}
         if missing := [key for key in family.keywords if key not in arguments]:
             cause = "" if baseline is None else ", which the baseline cannot supply"
             raise RaobustError(

@@ -9,6 +9,7 @@ from scipy import special
 from raobust.arrays import Array
 from raobust.densities.base import Density
 from raobust.densities.derivative import room
+from raobust.densities.families import make
 from raobust.densities.families_line import normal_logpdf
 from raobust.densities.numerics import LOG_2, first_true, floats
 from raobust.densities.tails import log_tail
@@ -18,6 +19,18 @@ _ROOT_2 = float(np.sqrt(2.0))
 _LAST_REPRESENTABLE = 35.0
 _CANCELLING = 1e3
 _STEP = 1e-5
+
+
+def in_scores(p: Any, q: Any) -> tuple[Any, Any]:
+    """A pair with the same distance and divergences, on normal scores if one rescores the other.
+
+    A changed prior can have mass beyond the range of floats, where quadrature cannot follow it.
+    """
+    if isinstance(q, Rescored) and q.base is p:
+        return q._restricted(make("Normal")), q.scores
+    if isinstance(p, Rescored) and p.base is q:
+        return p.scores, p._restricted(make("Normal"))
+    return p, q
 
 
 def _sides(density: Density) -> tuple[Array, Array]:
@@ -48,9 +61,7 @@ class Rescored(Density):
         self.base, self._change = base, change
         self.foreign = getattr(base, "foreign", False)
         self._up, self._down = _sides(base)
-        self.scores = truncate(
-            scores, np.where(self._up, 0.0, -np.inf), np.where(self._down, 0.0, np.inf)
-        )
+        self.scores = self._restricted(scores)
 
     @np.errstate(all="ignore")
     def logpdf(self, x: ArrayLike) -> Array:
@@ -85,6 +96,9 @@ class Rescored(Density):
 
     def __str__(self) -> str:
         return f"{self.base}, {self._change}"
+
+    def _restricted(self, scores: Density) -> Density:
+        return truncate(scores, np.where(self._up, 0.0, -np.inf), np.where(self._down, 0.0, np.inf))
 
     def _point(self, z: Array) -> Array:
         """The inverse of the normal score."""
