@@ -29,6 +29,8 @@ _CHECKED_DRAWS = 64
 _TYPICAL_ERROR = 0.004
 _WORST_ERROR = 0.04
 _EDGE_SHARE = 0.004
+# In units of the heaviest node. A normal peak that spans fewer is integrated worse than 0.001.
+_FEWEST_NODES = 2.2
 _IMPROPER = (None, "Flat", "HalfFlat")
 
 Deletion = Mapping[str, ArrayLike]
@@ -186,18 +188,18 @@ class Integrated:
         return typical & (errors.max(axis=1, initial=0) <= _WORST_ERROR)
 
     def _integrate_all(self, level: int) -> Array:
-        """Fill in the results, and say which deletions' integrals all lay within reach."""
+        """Fill in the results, and say which deletions the nodes resolved at every draw."""
         uniforms = np.random.default_rng(self._seed).random((len(self._element), self._count))
-        ratios, spilled = self._integrate(np.arange(self._count), level, uniforms)
+        ratios, missed = self._integrate(np.arange(self._count), level, uniforms)
         self.log_ratios: Array = ratios.T
-        return np.isfinite(ratios).all(axis=1) & ~spilled
+        return np.isfinite(ratios).all(axis=1) & ~missed
 
     def _integrate(
         self, rows: Array, level: int, uniforms: Array | None = None
     ) -> tuple[Array, Array]:
-        """Log ratios `(deletions, rows)`, and whether each deletion has mass beyond the nodes.
+        """Log ratios `(deletions, rows)`, and whether each deletion slips through the nodes.
 
-        A draw with mass at the outermost nodes is done again by the next rule.
+        A draw with mass at the outermost nodes, or on too few, is done again by the next rule.
         """
         groups, rule = self._groups, LADDER[level]
         ratios = np.empty((self._deleted.shape[0], len(rows)))
@@ -216,17 +218,17 @@ class Integrated:
                     self._redrawn[:, rows[block]] = self._draw(
                         free, place, rule, masses, totals, levels
                     )
-            spills = masses[0] + masses[-1] > _EDGE_SHARE * totals
-            return spills.any(axis=0), spills.any(axis=1)
+            misses = (masses[0] + masses[-1] > _EDGE_SHARE * totals) | (totals < _FEWEST_NODES)
+            return misses.any(axis=0), misses.any(axis=1)
 
         results = on_every_core(work, _blocks(len(rows), self._block_size(rule)))
-        again = np.flatnonzero([spill for each, _ in results for spill in each])
+        again = np.flatnonzero([miss for each, _ in results for miss in each])
         if not len(again):
             return ratios, np.zeros(len(ratios), dtype=bool)
         if level + 1 == len(LADDER):
             return ratios, abs(self._signs) @ np.any([each for _, each in results], axis=0) > 0
-        ratios[:, again], spilled = self._integrate(rows[again], level + 1, uniforms)
-        return ratios, spilled
+        ratios[:, again], missed = self._integrate(rows[again], level + 1, uniforms)
+        return ratios, missed
 
     def _draw(
         self,

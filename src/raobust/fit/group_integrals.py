@@ -21,7 +21,7 @@ _MOST_NEWTON_STEPS = 12
 _SETTLED_SHARE = 0.998
 # Stands for an impossible term, so that taking one back out of a sum stays exact enough.
 _LOWEST = -1e9
-# Compiled PyTensor functions share their storage between calls.
+# Some PyTensor operations, such as scans, share their storage between calls.
 _THREAD_SAFE = ("callables", "NumPyro")
 
 
@@ -117,12 +117,12 @@ class Groups:
     ) -> tuple[Array, Array]:
         """Each integrand times its weight, `(nodes, integrals, draws)`, and its log multiplier.
 
-        Integral `i` is over element `of[i]`, and leaves out the observations in `without[i]`.
+        The heaviest node has mass 1. Integral `i` is over element `of[i]`, and leaves out
+        the observations in `without[i]`.
         """
         centre, spread = place
         count = centre.shape[1]
         logs = np.empty((len(rule.nodes), len(of), count), dtype=np.float32)
-        level = None
         # From the middle on: single precision suffices for the difference from the middle node.
         order = np.roll(np.arange(len(rule.nodes)), -rule.half)
         for part in self._parts(free, len(order)):
@@ -131,7 +131,8 @@ class Groups:
             kept = whole[of]
             kept -= without @ terms
             kept = kept.reshape(len(of), len(nodes), count)
-            level = kept[:, 0].copy() if level is None else level
+            if part.start == 0:
+                level = kept[:, 0].copy()
             for position, node in enumerate(nodes):
                 np.subtract(kept[:, position], level, out=logs[node], casting="same_kind")
         logs += rule.log_weights.astype(np.float32)[:, None, None]

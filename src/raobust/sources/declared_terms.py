@@ -166,7 +166,7 @@ class Declared:
                 if keyword not in arguments:
                     # Undeclared elements get valid arguments, whose terms nobody counts.
                     arguments[keyword] = np.full((rows, *self.shape), values.flat[0])
-                arguments[keyword][:, *each.position] = values
+                np.moveaxis(arguments[keyword], 0, -1)[each.position] = np.moveaxis(values, 0, -1)
         return arguments
 
     def describe(self) -> str:
