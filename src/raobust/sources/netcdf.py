@@ -1,36 +1,46 @@
 """Fits stored as netCDF or zarr, opened lazily so that they may be larger than memory."""
 
+import os
 import warnings
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from raobust.errors import RaobustError
+from raobust.sources.opening import require
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_NETCDF3_SIGNATURE = b"CDF"
+_NETCDF3_SIGNATURES = (b"CDF\x01", b"CDF\x02")
+_SIGNATURES = (_HDF5_SIGNATURE, *_NETCDF3_SIGNATURES)
 _ZARR_MARKERS = ("zarr.json", ".zgroup")
 # Without `cache=False`, xarray keeps every array that has once been read in full.
 _LAZY: dict[str, Any] = {"chunks": None, "cache": False}
 
 
 def is_zarr(path: Path) -> bool:
-    return any((path / marker).is_file() for marker in _ZARR_MARKERS)
+    return any(os.path.isfile(path / marker) for marker in _ZARR_MARKERS)
+
+
+def is_netcdf(path: Path) -> bool:
+    return path.suffix.lower() in (".nc", ".nc4") or _start(path).startswith(_SIGNATURES)
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(_HDF5_SIGNATURE))
 
 
 def read_netcdf(path: Path) -> xr.DataTree:
-    with path.open("rb") as file:
-        start = file.read(len(_HDF5_SIGNATURE))
+    start = _start(path)
     try:
-        if start.startswith(_NETCDF3_SIGNATURE):
+        if start.startswith(_NETCDF3_SIGNATURES):
             tree = xr.DataTree(xr.open_dataset(path, engine="scipy", **_LAZY))
         else:
             tree = xr.open_datatree(path, engine="h5netcdf", phony_dims="access", **_LAZY)
     # The back ends raise anything from OSError to KeyError on a damaged file.
     except Exception as error:
-        if start.startswith((_HDF5_SIGNATURE, _NETCDF3_SIGNATURE)):
+        if start.startswith(_SIGNATURES):
             raise RaobustError(
                 f"{path} is cut off, damaged or still being written ({error}). "
                 "Copy it again, or save the fit again with idata.to_netcdf(...)."
@@ -43,8 +53,7 @@ def read_netcdf(path: Path) -> xr.DataTree:
 
 
 def read_zarr(path: Path) -> xr.DataTree:
-    if find_spec("zarr") is None:
-        raise RaobustError(f"Reading {path} needs zarr: pip install 'raobust[dask]'")
+    require("zarr", "dask", f"Reading {path}")
     try:
         with warnings.catch_warnings():
             # Advice on consolidated metadata is for whoever wrote the store.
