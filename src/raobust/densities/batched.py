@@ -8,7 +8,7 @@ from scipy import special
 from raobust.arrays import Array
 from raobust.densities.base import Density
 from raobust.densities.forms import PairForm
-from raobust.densities.landmarks import LEVELS
+from raobust.densities.landmarks import LEVELS, quantiles
 from raobust.densities.nodes import MASS_TOLERANCE
 from raobust.densities.pair import chord_scale, chord_terms, pair_distance
 from raobust.geometry.quadrature import ACCEPTED_ERROR, ORDER, gauss
@@ -58,8 +58,7 @@ def _summed(p: Density, q: Density, count: int) -> Array:
 def _integrated(p: Density, q: Density, count: int) -> Array:
     """Gauss–Legendre between both densities' quantiles, in a coordinate that tames the tails."""
     ends = [np.broadcast_to(end, (count, 1)) for each in (p, q) for end in each.support()]
-    quantiles = [part for each in (p, q) for part in (each.ppf(LEVELS), each.isf(LEVELS[:-1]))]
-    cuts = np.hstack([np.broadcast_to(part, (count, part.shape[-1])) for part in quantiles])
+    cuts = np.hstack([np.broadcast_to(quantiles(d), (count, 2 * len(LEVELS) - 1)) for d in (p, q)])
     lower, upper = np.minimum(ends[0], ends[2]), np.maximum(ends[1], ends[3])
     nodes, weights, null = gauss(ORDER)
 

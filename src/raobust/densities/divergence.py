@@ -58,7 +58,7 @@ def _on_line(nodes: SharedNodes, rule: Rule) -> float:
         probe = 1 + rival
         decay = (log_terms[:, 0] - log_terms[:, probe]) / rule.tails.depths[:, probe]
         power_law = np.where(decay > 1e-9, np.exp(log_terms[:, 0]) / decay, np.inf)
-        power_law[~(log_terms[:, 0] > -100) | np.isinf(log_q[:, 0])] = 0
+        power_law[~np.isfinite(log_terms[:, 0])] = 0
         totals.append(body + np.where(steep, power_law, each).sum())
     agree = np.isclose(totals[0], totals[1], rtol=ACCEPTED_ERROR, atol=ACCEPTED_ERROR)
     return totals[0] if agree else np.nan

@@ -18,7 +18,7 @@ from raobust.densities.families import FAMILIES, Parametric
 from raobust.densities.forms import PairForm, take_apart
 from raobust.densities.nodes import check_same_space, comparable
 from raobust.densities.pair import closed_form_distance, pair_distance
-from raobust.densities.parametric import NONNEGATIVE, POSITIVE, PROBABILITY
+from raobust.densities.parametric import NONNEGATIVE, POSITIVE, PROBABILITY, REAL
 from raobust.errors import RaobustError
 
 _BLOCK = 2**18
@@ -55,11 +55,10 @@ class _Problem(NamedTuple):
         """Each variable's coordinate; None for a whole number, which has nothing in between."""
         slots = [self.form.slots()[self.sources.index(k)] for k in range(max(self.sources) + 1)]
         names = {POSITIVE: "log", NONNEGATIVE: "log", PROBABILITY: "logit"}
-        domains = [(key, FAMILIES[family].domains.get(key)) for family, key in slots]
+        domains = [(key, FAMILIES[family].domains.get(key, REAL)) for family, key in slots]
         bounds = ("lower", "upper") if FAMILIES[slots[0][0]].space == "integers" else ()
         return [
-            None if key in ("n", *bounds) else names[domain] if domain in names else "asinh"
-            for key, domain in domains
+            None if key in ("n", *bounds) else names.get(domain, "asinh") for key, domain in domains
         ]
 
 
@@ -117,8 +116,8 @@ def _block(problem: _Problem, variables: Array) -> Array:
                 result[chosen] = _distances(problem.form, columns)
         return result
     if None not in coordinates and len(variables) <= 2:
-        pairs = zip(coordinates, variables, strict=True)
-        y = np.array([_COORDINATES[str(name)][0](values) for name, values in pairs])
+        named = zip(coordinates, variables, strict=True)
+        y = np.array([_COORDINATES[str(name)][0](values) for name, values in named])
         _interpolate(problem, y, np.flatnonzero(np.isfinite(y).all(axis=0)), _WIDEST_CELL, result)
     left = np.isnan(result)
     if left.any():

@@ -14,7 +14,7 @@ from raobust.densities.joint import AnyDensity, Joint, as_any_density
 from raobust.densities.nodes import SharedNodes, check_same_space, comparable
 from raobust.densities.pair import pair_distance
 from raobust.errors import RaobustError
-from raobust.geometry.cumulative import Cumulative, LatticeCumulative, LineCumulative
+from raobust.geometry.cumulative import Cumulative
 from raobust.geometry.sphere import checked_fraction, geodesic_weights
 
 if TYPE_CHECKING:
@@ -100,11 +100,7 @@ class BlendedDensity(Blend, Density):
 
     @cached_property
     def _cumulative(self) -> Cumulative:
-        nodes = SharedNodes(comparable(self, self)[0])
-        kind = LatticeCumulative if self.space == "integers" else LineCumulative
-        rule = nodes.checked()
-        with np.errstate(all="ignore"):
-            return kind(rule, nodes.log_densities, lambda logs: nodes.assemble(logs)[0])
+        return SharedNodes(comparable(self, self)[0]).cumulative()
 
 
 class BlendedJoint(Blend, Joint):

@@ -161,6 +161,16 @@ class ForeignJoint(Joint):
         return type(self._source).__name__.removesuffix("_frozen")
 
 
+class _KernelEstimate(ForeignJoint):
+    """SciPy's `gaussian_kde`, which takes its points as columns."""
+
+    def _logpdf(self, points: Array) -> Array:
+        return self._source.logpdf(points.T)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        return self._source.resample(count, rng).T
+
+
 def as_any_density(source: Any) -> AnyDensity:
     """As `as_density`, but also taking distributions of vectors."""
     if isinstance(source, Joint):
@@ -171,6 +181,8 @@ def as_any_density(source: Any) -> AnyDensity:
             return _normal(source.mean, source.cov)
         if kind == "dirichlet_frozen":
             return JointDirichlet(np.asarray(source.alpha, dtype=float))
+        if kind == "gaussian_kde" and source.d > 1:
+            return _KernelEstimate(source, source.d)
         if dimension := _dimension(source):
             return ForeignJoint(source, dimension)
     density = as_density(source)

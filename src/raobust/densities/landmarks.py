@@ -8,6 +8,8 @@ import numpy as np
 from raobust.arrays import Array
 from raobust.densities.base import Density
 from raobust.densities.families import Parametric
+from raobust.densities.foreign import Foreign
+from raobust.densities.truncated import Truncated
 from raobust.errors import RaobustError
 
 UNDERFLOW = -700.0
@@ -44,12 +46,26 @@ def landmarks(density: Density) -> Landmarks:
         return Landmarks(ends, knots)
     # Quantiles that are found by bisection, or by summing a heavy tail, cost more than a search.
     bisected = isinstance(density, Parametric) and density.family.ppf is None
-    if density.space != "integers" and not bisected:
-        try:
-            return Landmarks(ends, np.append(density.ppf(LEVELS), density.isf(LEVELS[:-1])))
-        except RaobustError:
-            pass
-    return search(density, ends)
+    bare = isinstance(density, Foreign) and density._method(("ppf", "icdf")) is None
+    if density.space == "integers" or bisected or bare:
+        return search(density, ends)
+    points = quantiles(density)
+    if isinstance(density, Foreign) and not hasattr(density._source, "support"):
+        ends = search(density, ends).ends
+    return Landmarks(ends, points)
+
+
+def quantiles(density: Density) -> Array:
+    """The points at `LEVELS` from below and then from above, along the last axis."""
+    if isinstance(density, Truncated) and density.base.space == "line":
+        # Its own quantiles keep every digit next to a bound, at a cost that breakpoints can spare.
+        base, (lower, upper) = density.base, density.support()
+        below, above = base.cdf(lower), base.sf(upper)
+        mass = 1 - below - above
+        if np.all(mass > 1e-6):
+            parts = base.ppf(below + mass * LEVELS), base.isf(above + mass * LEVELS[:-1])
+            return np.clip(np.concatenate(parts, axis=-1), lower, upper)
+    return np.concatenate([density.ppf(LEVELS), density.isf(LEVELS[:-1])], axis=-1)
 
 
 def search(density: Density, ends: Array) -> Landmarks:

@@ -11,6 +11,7 @@ from raobust.densities.families import Parametric
 from raobust.densities.joint import AnyDensity, Joint, as_any_density
 from raobust.densities.landmarks import landmarks, log_density
 from raobust.errors import RaobustError
+from raobust.geometry.cumulative import Cumulative, LatticeCumulative, LineCumulative
 from raobust.geometry.lattice import lattice_rules
 from raobust.geometry.plane import Axis, plane_rule
 from raobust.geometry.quadrature import ACCEPTED_ERROR, Goal, Rule, line_rules
@@ -35,7 +36,7 @@ def comparable(p: Any, q: Any) -> tuple[AnyDensity, AnyDensity]:
 def is_single(density: Any) -> bool:
     """Whether none of its arguments is an array."""
     with np.errstate(all="ignore"):
-        return np.size(density.logpdf(np.ones(1))) == 1
+        return np.ndim(density.logpdf(1.0)) == 0
 
 
 def check_proper(density: AnyDensity) -> None:
@@ -105,6 +106,13 @@ class SharedNodes:
                 totals.append(mass)
             raise self._failure(np.array(totals))
 
+    def cumulative(self) -> Cumulative:
+        """The first density's distribution function."""
+        kind = LatticeCumulative if self.leaves[0].space == "integers" else LineCumulative
+        rule = self.checked()
+        with np.errstate(all="ignore"):
+            return kind(rule, self.log_densities, lambda logs: self.assemble(logs)[0])
+
     def plane_axes(self) -> list[Axis]:
         """Axes that cover every leaf, stretched to suit the narrowest."""
         if self.leaves[0].dimension != 2:
@@ -137,6 +145,11 @@ class SharedNodes:
         for leaf, found in zip(self.leaves, totals.T, strict=False):
             if np.any(np.abs(found - 1) <= MASS_TOLERANCE):
                 continue
+            if isinstance(leaf, Parametric):
+                return RaobustError(
+                    f"{leaf} is too extreme to integrate to within 1e-6 in floating point. "
+                    "Centre and rescale the variable, or use milder arguments."
+                )
             if np.all(found > 1e8):
                 return RaobustError(
                     f"{leaf} does not integrate to 1: it is improper, or far from normalised. "
@@ -149,8 +162,9 @@ class SharedNodes:
                 "point: give it `ppf` and `support` methods, or centre and rescale the variable."
             )
         return RaobustError(
-            f"{self._names()} could not be integrated to within 1e-6: a density is too rough, or "
-            "a tail too heavy. Centre and rescale the variable, or use smoother densities."
+            f"{self._names()} could not be integrated to within 1e-6: a density is too rough, a "
+            "tail too heavy, or a logpdf underflows where it matters. Centre and rescale the "
+            "variable, smooth the density, or compute the logpdf without taking log(pdf)."
         )
 
 

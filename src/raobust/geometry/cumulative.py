@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from raobust.arrays import Array
 from raobust.errors import RaobustError
 from raobust.geometry.lattice import lattice_nodes, pieces
-from raobust.geometry.quadrature import LogDensities, Rule, line_nodes
+from raobust.geometry.quadrature import LogDensities, Rule, line_nodes, quarter
 
 _BLOCK = 8192
+_GREATEST_FALL = 25.0
 _LOG_RANGE = (-744.0, 709.0)
 
 
@@ -83,6 +85,21 @@ class Cumulative(ABC):
 
 class LineCumulative(Cumulative):
     """For a rule on the line."""
+
+    def __init__(
+        self, rule: Rule, log_densities: LogDensities, combine: Callable[[Array], Array]
+    ) -> None:
+        # The rule neglects panels with next to no mass, but tail probabilities need digits there.
+        for _round in range(8):
+            logs = combine(rule.logs)
+            steep = (np.ptp(logs, axis=1) > _GREATEST_FALL) & (logs.max(axis=1) > _LOG_RANGE[0])
+            if not steep.any():
+                break
+            panels = np.concatenate([rule.panels[~steep], quarter(rule.panels[steep])])
+            points, log_weights, _ = line_nodes(panels)
+            logs = log_densities(points.ravel()).reshape(-1, *points.shape) + log_weights
+            rule = replace(rule, panels=panels, points=points, logs=logs)
+        super().__init__(rule, log_densities, combine)
 
     def _edges(self) -> Array:
         tails = self._tails

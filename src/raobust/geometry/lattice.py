@@ -8,7 +8,7 @@ from numpy.polynomial import legendre
 
 from raobust.arrays import Array
 from raobust.geometry.quadrature import ORDER, Goal, LogDensities, Rule, probe_tails, refine
-from raobust.geometry.tails import PROBES
+from raobust.geometry.tails import PROBES, QUADRATIC
 
 _ALWAYS_SUMMED = 256
 _SHORTEST_GAUSS = 4 * ORDER
@@ -40,7 +40,8 @@ def lattice_rules(
         tails = None
         if sign.size:
             distances = np.tile(ladder[-1] / 4.0 ** np.arange(PROBES), (sign.size, 1))
-            tails = probe_tails(log_densities, 0 * sign, sign, sign != 0, distances)
+            kind = np.full(sign.size, QUADRATIC)
+            tails = probe_tails(log_densities, 0 * sign, sign, sign != 0, kind, distances)
         yield Rule(rule.panels, rule.points, rule.logs, rule.error, tails)
 
 

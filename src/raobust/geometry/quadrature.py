@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 
 from raobust.arrays import Array
-from raobust.geometry.tails import PROBES, Tails
+from raobust.geometry.tails import EXPONENTIAL, PROBES, QUADRATIC, SMOOTH, Tails
 
 ORDER = 16
 ACCEPTED_ERROR = 3e-7
@@ -22,9 +23,28 @@ _TARGET_ERROR = 2e-8
 _MAX_ROUNDS = 60
 _MAX_NODES = 400_000
 
-# How far nodes go, in log distance toward 0 and infinity and in bits toward any other end. Later
-# entries serve densities on extreme scales, and formulas that overflow early.
-_REACHES = ((230.0, 26), (690.0, 36), (60.0, 20), (24.0, 44))
+
+class _Reach(NamedTuple):
+    """How far the nodes go, and how the densities are continued from there."""
+
+    inner: float = 230.0
+    """Toward 0, in log distance."""
+    outer: float = 230.0
+    """Toward infinity, in log distance."""
+    bits: int = 26
+    """Toward any other end, in bits of that end."""
+    at_ends: int = SMOOTH
+    at_infinity: int = QUADRATIC
+
+
+_REACHES = (
+    _Reach(),
+    _Reach(690, 690, 36),  # Extreme scales.
+    _Reach(60, 60, 20),  # Formulas that overflow early.
+    _Reach(24, 24, 44),
+    _Reach(bits=30, at_ends=QUADRATIC),  # A wide normal on the logit of the variable.
+    _Reach(outer=6.4, at_infinity=EXPONENTIAL),  # A vague Gamma on its exponential.
+)
 _RUNGS = np.array([2.0, 4, 7, 11, 16, 24, 36, 54, 80, 120, 180, 270, 400, 550])
 _LADDER = np.exp(np.concatenate([-_RUNGS, [0], _RUNGS]))
 
@@ -120,32 +140,37 @@ def line_rules(
         for anchor, sign in ((low, 1.0), (high, -1.0))
         if np.isfinite(anchor)
     ]
-    for depth, bits in _REACHES:
+    for reach in _REACHES:
         panels, tails = [], []
         for anchor, sign, length in arms:
-            inner = _inner_probes(anchor, length, depth, bits)
-            tails.append((anchor, sign, False, inner))
+            inner = _inner_probes(anchor, length, reach.inner, reach.bits)
+            tails.append((anchor, sign, False, reach.at_ends if anchor else QUADRATIC, inner))
             if np.isinf(length):
-                outer = np.exp(depth - depth / 16 * np.arange(PROBES))
-                tails.append((anchor, sign, True, outer))
+                outer = np.exp(reach.outer * (1 - np.arange(PROBES) / 16))
+                tails.append((anchor, sign, True, reach.at_infinity, outer))
                 length = outer[0]
             cuts = np.concatenate([sign * (breakpoints - anchor), _LADDER, [inner[0], length]])
             cuts = np.unique(cuts[(cuts >= inner[0]) & (cuts <= length)])
             panels.append(np.column_stack(np.broadcast_arrays(anchor, sign, cuts[:-1], cuts[1:])))
-        rule = refine(log_densities, goal, np.concatenate(panels), line_nodes, _quarter)
+        rule = refine(log_densities, goal, np.concatenate(panels), line_nodes, quarter)
         probed = probe_tails(log_densities, *map(np.array, zip(*tails, strict=True)))
         yield Rule(rule.panels, rule.points, rule.logs, rule.error, probed)
 
 
 def probe_tails(
-    log_densities: LogDensities, anchor: Array, sign: Array, outward: Array, distances: Array
+    log_densities: LogDensities,
+    anchor: Array,
+    sign: Array,
+    outward: Array,
+    kind: Array,
+    distances: Array,
 ) -> Tails:
     """Tails fitted at `distances` `(T, PROBES)` from their anchors, the deepest first."""
     points = anchor[:, None] + sign[:, None] * distances
     rounded = np.abs(points - anchor[:, None])
     logs = np.log(np.where(distances[:, :1] == distances[:, -1:], distances, rounded))
     probes = log_densities(points.ravel()).reshape(-1, *points.shape) + logs
-    return Tails(anchor, sign, distances[:, 0], outward, -np.abs(logs - logs[:, :1]), probes)
+    return Tails(anchor, sign, distances[:, 0], outward, kind, -np.abs(logs - logs[:, :1]), probes)
 
 
 def line_nodes(panels: Array) -> tuple[Array, Array, Array]:
@@ -167,7 +192,8 @@ def _inner_probes(anchor: float, length: float, depth: float, bits: int) -> Arra
     return cut * 4.0**steps if cut >= np.spacing(abs(anchor)) else np.full(PROBES, length)
 
 
-def _quarter(panels: Array, errors: Array) -> Array:
+def quarter(panels: Array, errors: Array | None = None) -> Array:
+    """Each panel of the line as four."""
     near, far = panels[:, 2:3], panels[:, 3:]
     inside = np.minimum(near * (far / near) ** np.array([0.25, 0.5, 0.75]), far)
     children = np.repeat(panels, 4, axis=0)

@@ -2,8 +2,8 @@
 
 Half of a Gamma(0.001, 0.001) lies below the smallest float. Past a cut, the log mass per unit of
 log distance is therefore continued as `g(s) = g₀ + b·s + c·φ(s)`, where `s` is the log distance
-gone past the cut. Toward 0 and infinity `φ = s²`, which is exact for power laws and lognormals.
-Toward any other point `φ = e⁻ˢ − 1`, which is a power law times a smooth factor.
+gone past the cut. `φ = s²` is exact for power laws and lognormals, `φ = e⁻ˢ − 1` gives a pole times
+a smooth factor, and `φ = eˢ − 1` an exponential tail.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ import numpy as np
 from raobust.arrays import Array
 
 PROBES = 4
+QUADRATIC, SMOOTH, EXPONENTIAL = 0, -1, 1
 
 # The trapezoid rule in log s, which converges geometrically for every rate of decay.
 _STEP = 0.25
@@ -29,6 +30,8 @@ class Tails:
     cut: Array
     outward: Array
     """True toward infinity, False toward the anchor."""
+    kind: Array
+    """Which `φ`: `QUADRATIC`, `SMOOTH` or `EXPONENTIAL`."""
     depths: Array
     """`(T, PROBES)`: the `s` of each probe, 0 and then negative."""
     probes: Array
@@ -45,11 +48,9 @@ class Tails:
         logs = self.probes[:, which, :1] + slope * s + bend * self._shape(s, which)
         return np.where(np.isnan(logs), -np.inf, logs) + _LOG_DEPTHS + np.log(_STEP)
 
-    def _quadratic(self) -> Array:
-        return self.outward | (self.anchor == 0)
-
     def _shape(self, s: Array, which: Array | slice = slice(None)) -> Array:
-        return np.where(self._quadratic()[which, None], s * s, np.expm1(-s))
+        kind = self.kind[which, None]
+        return np.where(kind == QUADRATIC, s * s, np.expm1(np.minimum(kind * s, 600)))
 
     def _fit(self, pair: tuple[int, int]) -> tuple[Array, Array]:
         s = self.depths[:, pair]
@@ -58,7 +59,7 @@ class Tails:
         bend = (rise[..., 1] - rise[..., 0]) / (shape[:, 1] - shape[:, 0])
         # A bend that is only rounding would grow without bound when continued.
         noise = 1e-14 * (np.abs(self.probes[..., 0]) + np.abs(np.log(self.cut)))
-        bend = np.where(self._quadratic() & (bend * s[:, 0] ** 2 > -noise), 0.0, bend)
+        bend = np.where((self.kind != SMOOTH) & (bend * s[:, 0] ** 2 > -noise), 0.0, bend)
         slope = rise[..., 1] - bend * shape[:, 1]
         # A stretch only a few floats wide has no room for probes: the density is flat there.
         flat = s[:, 0] == 0

@@ -59,7 +59,6 @@ def _lines(ax: "Axes", curves: Curves) -> None:
     # From each end: 0.1%, the quartiles and 99.9%, pulled in where a tail is heavy.
     low, first, third, high = np.array([end.ppf([0.001, 0.25, 0.75, 0.999]) for end in ends]).T
     reach = 4 * np.maximum(third - first, discrete)
-    low, high = np.maximum(low, first - reach), np.minimum(high, third + reach)
     wide = not discrete and min(end.support()[0] for end in ends) >= 0
     wide = wide and third.max() > 1e3 * first.min() and ends[0].space == "line"
     if ends[0].space == "circle":
@@ -68,6 +67,8 @@ def _lines(ax: "Axes", curves: Curves) -> None:
     if wide:
         low, high = np.clip([low, high], 1e-30, 1e30)
         ax.set_xscale("log")
+    elif ends[0].space != "circle":
+        low, high = np.maximum(low, first - reach), np.minimum(high, third + reach)
     spaced = np.geomspace if wide else np.linspace
     x = np.unique(spaced([*low, low.min()], [*high, high.max()], _POINTS))
     x = np.unique(np.round(x)) if discrete else x
@@ -76,6 +77,10 @@ def _lines(ax: "Axes", curves: Curves) -> None:
         ax.plot(x, density.pdf(x) * (x if wide else 1), marker=marker, markersize=4, **style)
     name = "density of log x" if wide else "probability" if discrete else "density"
     ax.set(xlabel="x", ylabel=name, ylim=(0, None))
+    if not (discrete or wide):
+        # A pole would flatten everything else.
+        body = max(np.max(end.pdf(end.ppf(np.linspace(0.15, 0.85, 15)))) for end in ends)
+        ax.set_ylim(top=min(ax.get_ylim()[1], 3 * body))
     if discrete:
         ax.locator_params(axis="x", integer=True)
 
