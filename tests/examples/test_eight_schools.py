@@ -102,3 +102,8 @@ def test_student_t_refits_match_quadrature(tree, name):
     evidence = np.log(stats.norm(mu[:, None, None], scale).pdf(Y).mean(axis=0)).sum(axis=-1)
     grid = evidence + MU(mu)[:, None] + TAU(tau[:, 0]) + log_tau
     assert_follows(refit(tree, {name: SiteChange(log_density=student)}), mu, log_tau, grid)
+
+
+def test_the_example_loads_with_a_model_that_can_refit():
+    fit = eight_schools.fit(draws=400)
+    assert fit._model.can_sample and fit._draws["theta"].shape == (400, 8)

@@ -24,7 +24,7 @@ class CallableSurface(Surface):
 
     def __init__(self, model: Any, free: Sequence[str], rows: Rows, probe: Draws) -> None:
         self._model, self._rows = model, rows
-        order = sorted(free, key=model.prior_order.index)
+        order = _in_order_of_priors(model, free)
         self._spaces = {name: _space(model.sites[name]) for name in order}
         self._shapes = {name: x.free(probe[name]).shape[1:] for name, x in self._spaces.items()}
         self.sizes = {name: int(np.prod(shape)) for name, shape in self._shapes.items()}
@@ -107,6 +107,18 @@ class CallableSurface(Surface):
                 f"{cause} Model's `fisher` takes draws (n, ...) and returns (n, {self._count}, "
                 f"{self._count}), over the elements of {', '.join(self.sizes)} in that order."
             ) from error
+
+
+def _in_order_of_priors(model: Any, free: Sequence[str]) -> list[str]:
+    if hasattr(model, "prior_order"):
+        return sorted(free, key=model.prior_order.index)
+    # Sites come parents first, which is the order of the priors only when none has a parent.
+    if model.fisher is not None and any(model.sites[name].parents for name in free):
+        raise UnsupportedError(
+            "`fisher` cannot be used when one prior depends on another variable. "
+            "Write the likelihood as text instead."
+        )
+    return list(free)
 
 
 def _flattened(free: Draws) -> Array:

@@ -68,8 +68,9 @@ def end_to_end(array: xr.DataArray, rows: Array | None = None) -> Array:
     """Stored draws as `(n, ...)` float64; with `rows`, only those are read."""
     array = array.transpose("chain", "draw", ...)
     if rows is not None:
-        chain, draw = (xr.DataArray(each, dims="_row") for each in divmod(rows, array.shape[1]))
-        return np.asarray(array.isel(chain=chain, draw=draw), dtype=float)
+        # One at a time: xarray cannot index the JAX arrays of PyMC's NumPyro sampler by a list.
+        parts = [array.variable[divmod(int(row), array.shape[1])] for row in rows]
+        return np.array([part.to_numpy() for part in parts], dtype=float)
     return np.asarray(array, dtype=float).reshape(array.shape[0] * array.shape[1], *array.shape[2:])
 
 
