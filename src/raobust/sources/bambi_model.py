@@ -43,6 +43,10 @@ class BambiModel(PymcModel):
         super().__init__(tree, model.backend.model, {_ROWS: rows})
         self.groupings = _groupings(model)
         self._centring = _centring(model)
+        if hasattr(model.family, "transform_mean"):
+            # An ordinal model stores each category's probability; PyMC's `p` is something else.
+            for parameter in model.conditional_parameters.values():
+                del self.graph.deterministics[_name(parameter)]
         self._effects = {
             name: name.removesuffix(_OFFSET)
             for name in self.graph.inputs
@@ -87,9 +91,11 @@ def _name(term: Any) -> str:
 
 def _built_copy(model: Any) -> Any:
     """Building sets `backend`, and reshapes the priors of a categorical model in place."""
-    designs = [parameter.design for parameter in model.conditional_parameters.values()]
-    # A design holds the caller's namespace, modules and all, which cannot be copied.
-    kept = [model.data, model.backend, *designs, *(design.env for design in designs)]
+    # What the formula parser made holds the caller's namespace, whose modules cannot be copied.
+    kept = [model.data, model.backend, model.response_term]
+    for parameter in model.conditional_parameters.values():
+        kept += [parameter.design, parameter.design.response]
+        kept += [term.term for term in parameter.terms.values()]
     model = copy.deepcopy(model, {id(each): each for each in kept})
     # Or its variables would join a model whose `with` block the caller is in.
     with pm.Model(model=None):

@@ -9,7 +9,7 @@ from raobust.arrays import Array, Draws
 from raobust.errors import RaobustError
 from raobust.fit.model import Site
 from raobust.sources.pymc_graph import ModelGraph
-from raobust.sources.pymc_numpy import freeze, numpy_function, stabilise
+from raobust.sources.pymc_numpy import freeze, numpy_function, stabilise, without_compiler
 
 if TYPE_CHECKING:
     from raobust.sources.pymc_model import PymcModel
@@ -19,6 +19,8 @@ _TOLERANCE = 1e-5
 _SINGLE_PRECISION_TOLERANCE = 1e-3
 # Draws a rounding error from a bound no longer give back the sampler's coordinates.
 _SHARE_OF_LP_THAT_MUST_AGREE = 0.9
+# Others, such as Stan, leave constants out of `lp`.
+_SAMPLERS_OF_PYMC_MODELS = ("pymc", "nutpie", "numpyro", "blackjax")
 # Below this log mass, a probability stored as `p` has lost the digits of `1 - p`.
 _SATURATED = -18.0
 
@@ -57,9 +59,12 @@ def check_labels(posterior: xr.Dataset, model: Any) -> None:
 def check_data(tree: xr.DataTree, graph: ModelGraph) -> None:
     """Refuse a model whose outcomes are not those stored with the draws."""
     stored = tree["observed_data"].data_vars if "observed_data" in tree.children else {}
+    fitted = tree["log_likelihood"].data_vars if "log_likelihood" in tree.children else {}
     for name, variable in stored.items():
         if name not in graph.observed:
-            raise mismatch(f"they were fitted to {name!r}, which it does not observe")
+            if name in fitted:
+                raise mismatch(f"they were fitted to {name!r}, which it does not observe")
+            continue
         own, seen = graph.observed[str(name)], variable.to_numpy()
         if own.size != seen.size or not _close(own.ravel(), seen.ravel(), _TOLERANCE).all():
             raise mismatch(f"its {name!r} differs from observed_data", "model's data")
@@ -139,7 +144,8 @@ def _total_with_jacobian(live: "PymcModel", model: Any, free: Draws, terms: Draw
     with np.errstate(invalid="ignore"):
         total = np.asarray(sum(x.reshape(len(x), -1).sum(axis=1) for x in parts))
     values = [model.rvs_to_values[rv] for rv in model.free_RVs]
-    logp = numpy_function(values, stabilise(freeze([model.logp()])))
+    with without_compiler():
+        logp = numpy_function(values, stabilise(freeze([model.logp()])))
     for row in np.flatnonzero(np.isfinite(total))[:2]:
         point = [np.asarray(u[row], x.dtype) for u, x in zip(unconstrained, values, strict=True)]
         [own] = logp(*point)
@@ -162,9 +168,11 @@ def _check_lp(
     usable = np.isfinite(total)
     if lp is None or compound or lp.shape != total.shape or not usable.any():
         return
+    exact = tree["sample_stats"].attrs.get("inference_library") in _SAMPLERS_OF_PYMC_MODELS
     # PyMC stores NumPyro's potential energy, which is minus the log density, as `lp`.
     for sign in (1, -1):
-        agree = np.abs(total - sign * lp)[usable] <= slack[usable]
+        gaps = (total - sign * lp)[usable]
+        agree = np.abs(gaps if exact else gaps - np.median(gaps)) <= slack[usable]
         if agree.mean() >= _SHARE_OF_LP_THAT_MUST_AGREE:
             return
     gap = np.median(np.abs(total - lp)[usable])

@@ -11,6 +11,9 @@ from pymc.distributions.distribution import PartialObservedRV
 from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.transforms import ChainedTransform, CircularTransform, IntervalTransform
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.tensor.basic import MakeVector, ScalarFromTensor
+from pytensor.tensor.math import All
 
 from raobust.sources.pymc_numpy import Variable
 
@@ -103,13 +106,33 @@ def presented(rv: Variable, value: Variable) -> Variable:
     """What our family's density is evaluated at: for LKJ, the correlation matrix."""
     if isinstance(rv.owner.op, _LKJCholeskyCovRV):
         size = int(np.sqrt(2 * value.type.shape[-1]))
-        factor = pm.expand_packed_triangular(size, value)
+        factor = pm.math.expand_packed_triangular(size, value)
     elif isinstance(rv.owner.op, pm.LKJCorr):
         factor = value
     else:
         return value
     factor = factor / pt.sqrt((factor**2).sum(axis=-1, keepdims=True))
     return factor @ factor.mT
+
+
+def checked_by_element(rv: Variable, terms: Variable) -> Variable:
+    """The terms with `-inf` only where an element's own argument is invalid.
+
+    PyMC makes every term `-inf`, which would let one group's quadrature spoil the others'.
+    """
+    if rv.owner.op.ndim_supp or describe(rv)[0] in (None, "Categorical"):
+        return terms
+    if terms.owner is None or not isinstance(terms.owner.op, CheckParameterValue):
+        return terms
+    inner, *conditions = terms.owner.inputs
+    terms = checked_by_element(rv, inner)
+    while conditions:
+        condition = conditions.pop()
+        if condition.owner and isinstance(condition.owner.op, All | MakeVector | ScalarFromTensor):
+            conditions += condition.owner.inputs
+        else:
+            terms = pt.switch(condition, terms, -np.inf)
+    return terms
 
 
 def steps(transform: Any) -> list[Any]:

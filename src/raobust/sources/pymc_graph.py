@@ -10,6 +10,7 @@ from pymc.logprob.basic import conditional_logp
 from pymc.pytensorf import constant_fold
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
+from pytensor.xtensor.type import XTensorType
 
 from raobust.arrays import Array
 from raobust.errors import RaobustError
@@ -37,6 +38,15 @@ class ModelGraph:
     def __init__(self, model: Any, labels: Mapping[str, Array]) -> None:
         """`labels` overrides the model's coordinates, by dimension, where the lengths agree."""
         self._model, self._labels = model, labels
+        for variable in model.named_vars.values():
+            if isinstance(variable.type, XTensorType):
+                raise RaobustError(
+                    f"{variable.name!r} is a pymc.dims variable, which raobust cannot read. Write "
+                    "the same model with pm.Normal(..., dims=...) and the like, and pass that with "
+                    "these draws; or leave model= out and declare priors=."
+                )
+        for rv in model.observed_RVs:
+            _refuse_random(rv.name, model.rvs_to_values[rv])
         self._data = {rv: constant(model.rvs_to_values[rv]) for rv in model.observed_RVs}
         shapes = constant_fold(
             freeze([rv.shape for rv in model.free_RVs]), raise_not_constant=False
@@ -82,17 +92,11 @@ class ModelGraph:
         values = {rv: rv.type.filter_variable(x) for rv, x in self._values.items()}
         by_value = conditional_logp(values, warn_rvs=False)
         variables = [*values, *model.potentials]
-        terms = stabilise(
-            self._closed([*(by_value[x] for x in values.values()), *model.potentials])
-        )
+        terms = [families.checked_by_element(rv, by_value[x]) for rv, x in values.items()]
+        terms = stabilise(self._closed([*terms, *model.potentials]))
         sites = {}
         for variable, term in zip(variables, terms, strict=True):
-            if _is_random(term):
-                raise RaobustError(
-                    f"The log density of {variable.name!r} is random, as with pm.Minibatch or "
-                    "pm.Simulator, so draws cannot be reweighted. Pass a model of the full data "
-                    "with an exact likelihood, or leave model= out and declare priors=."
-                )
+            _refuse_random(variable.name, term)
             part = (
                 self._random(variable, term) if variable in values else self._factor(variable, term)
             )
@@ -235,3 +239,12 @@ def _wide(dtype: str) -> str:
 
 def _is_random(graph: Variable) -> bool:
     return any(isinstance(x.type, RandomType) for x in ancestors([graph]))
+
+
+def _refuse_random(name: str, graph: Variable) -> None:
+    if _is_random(graph):
+        raise RaobustError(
+            f"The log density of {name!r} is random, as with pm.Minibatch or pm.Simulator, so "
+            "draws cannot be reweighted. Pass a model of the full data with an exact likelihood, "
+            "or leave model= out and declare priors=."
+        )

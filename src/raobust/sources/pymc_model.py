@@ -13,7 +13,7 @@ from raobust.fit.model import Grouping, LiveModel, Sampled, Site, Target
 from raobust.sources import pymc_checks as checks
 from raobust.sources.pymc_families import ordering
 from raobust.sources.pymc_graph import ModelGraph
-from raobust.sources.pymc_numpy import Batched, Variable, stabilise
+from raobust.sources.pymc_numpy import Batched, Variable, stabilise, without_compiler
 
 # Enough baseline draws to estimate the covariance that a refit starts from.
 _TYPICAL_DRAWS = 2000
@@ -43,7 +43,8 @@ class PymcModel:
             if name in ("posterior", "observed_data", "log_likelihood")
             for dim, index in group.indexes.items()
         }
-        self.graph = ModelGraph(model, {**stored, **labels})
+        with without_compiler():
+            self.graph = ModelGraph(model, {**stored, **labels})
         self.sites: dict[str, Site] = {name: x.site for name, x in self.graph.sites.items()}
         self.groupings: Sequence[Grouping] = ()
         self._axes = _stored_axes(tree["posterior"], model)
@@ -73,7 +74,7 @@ class PymcModel:
                     self._normalisers[name] = normaliser
 
     def evaluate(self, graph: Variable, free: Draws) -> Array:
-        """Any graph of `self.graph.inputs` at these draws: `(n, ...)`, or `(1, ...)` if constant."""
+        """A graph of `self.graph.inputs` at these draws: `(n, ...)`, or `(1, ...)` if constant."""
         if graph not in self._functions:
             self._functions[graph] = Batched(self.graph.inputs, graph)
         return self._functions[graph](free)
@@ -167,13 +168,23 @@ def _stored_axes(posterior: xr.DataTree, model: Any) -> dict[str, list[int]]:
 
 
 def _under_users_names(tree: xr.DataTree, live: PymcModel) -> xr.DataTree:
-    """A shallow copy without PyMC's renumbered `y_observed`, or the `y` that it fills in."""
+    """A shallow copy in which an outcome with missing values is data under its own name.
+
+    PyMC stores it as a posterior variable, and its likelihood with the rows renumbered.
+    """
     tree = tree.copy()
-    for name in live.graph.imputed:
-        gone = {"posterior": name, "log_likelihood": f"{name}_observed"}
-        gone["observed_data"] = gone["log_likelihood"]
-        for group in gone.keys() & tree.children.keys():
-            rest = tree[group].to_dataset().drop_vars(gone[group], errors="ignore")
+    for name, present in live.graph.imputed.items():
+        groups = {
+            group: tree[group].to_dataset().drop_vars(f"{name}_observed", errors="ignore")
+            for group in ("posterior", "log_likelihood", "observed_data")
+            if group in tree.children
+        }
+        filled = groups["posterior"].get(name)
+        if filled is not None:
+            groups["posterior"] = groups["posterior"].drop_vars(name)
+            data = filled.isel(chain=0, draw=0, drop=True).where(present)
+            groups["observed_data"] = groups.get("observed_data", xr.Dataset()).assign({name: data})
+        for group, rest in groups.items():
             if rest.data_vars:
                 tree[group] = xr.DataTree(rest)
             else:

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
@@ -48,6 +49,11 @@ _ELEMENTWISE: dict[type, Callable[..., Any]] = {
 }
 
 
+def without_compiler() -> Any:
+    """A context in which folding a constant does not take seconds to compile it first."""
+    return pytensor.config.change_flags(cxx="")
+
+
 def substitute(outputs: Sequence[Variable], new: Mapping[Variable, Variable]) -> list[Variable]:
     """A copy of the graph with some variables replaced. The original is left alone."""
     used = set(ancestors(outputs))
@@ -71,9 +77,9 @@ def numpy_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> F
     """The outputs as a function of the inputs, whose types it trusts. Results may be views."""
     outputs = _inlined(outputs)
     slots = {x: i for i, x in enumerate(inputs)}
-    constants = [x for x in ancestors(outputs) if isinstance(x, Constant)]
+    constants = [x for x in ancestors(outputs) if isinstance(x, Constant | SharedVariable)]
     slots.update({x: i for i, x in enumerate(constants, len(inputs))})
-    known = [x.data for x in constants]
+    known = [x.data if isinstance(x, Constant) else x.get_value() for x in constants]
     steps = []
     for node in toposort(outputs):
         steps.append((_call(node), [slots[x] for x in node.inputs], len(node.outputs) > 1))
@@ -93,7 +99,7 @@ def numpy_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> F
 
 def constant(variable: Variable) -> Array:
     """The value of a graph that has no inputs."""
-    return numpy_function([], freeze([pt.as_tensor(variable)]))()[0]
+    return numpy_function([], [pt.as_tensor(variable)])()[0]
 
 
 class Batched:
@@ -151,7 +157,8 @@ class Batched:
 
 
 def _rewrite(outputs: Sequence[Variable], include: Sequence[str], then: Any = None) -> list[Any]:
-    return list(rewrite_graph(list(outputs), include=include, custom_rewrite=then, clone=True))
+    with without_compiler():
+        return list(rewrite_graph(list(outputs), include=include, custom_rewrite=then, clone=True))
 
 
 @node_rewriter([OpFromGraph])
@@ -176,9 +183,9 @@ def _call(node: Any) -> Callable[..., Any]:
     if isinstance(op, Sum):
         dtype = node.outputs[0].dtype
         return lambda x: np.add.reduce(x, axis=op.axis, dtype=dtype)
-    if isinstance(op, Blockwise) and isinstance(op.core_op, SolveTriangular):
-        if not op.core_op.unit_diagonal:
-            return lambda a, b: _solve_triangular(a, b, op.core_op.lower, op.core_op.b_ndim)
+    core = op.core_op if isinstance(op, Blockwise) else None
+    if isinstance(core, SolveTriangular) and not core.unit_diagonal:
+        return lambda a, b: _solve_triangular(a, b, core.lower, core.b_ndim)
     return _thunk(node)
 
 
@@ -190,11 +197,10 @@ def _elementwise(node: Any) -> Callable[..., Any] | None:
     if function is None:
         return None
     call, dtype = function, node.outputs[0].dtype
-    if all(x.dtype == dtype for x in node.inputs) or dtype == "bool":
-        if not isinstance(node.op.scalar_op, ps.Cast):
-            return call
     if isinstance(node.op.scalar_op, ps.Switch | ps.Cast | ps.Second):
         return lambda *given: np.asarray(call(*given), dtype)
+    if dtype == "bool" or all(x.dtype == dtype for x in node.inputs):
+        return call
     # NumPy would take the logarithm of a small integer in half precision.
     return lambda *given: call(*[np.asarray(x, dtype) for x in given])
 
@@ -214,10 +220,8 @@ def _solve_triangular(a: Array, b: Array, lower: bool, b_ndim: int) -> Array:
 def _thunk(node: Any) -> Callable[..., Any]:
     """The operation's own Python implementation."""
     cells: dict[Variable, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
-    if isinstance(node.op, Blockwise):
-        # Left to itself it would compile the inner operation to C.
-        node.tag.gufunc = node.op._create_node_gufunc(node, impl="py")
-    run = node.op.make_thunk(node, cells, {x: [True] for x in cells}, [], impl="py")
+    with without_compiler():
+        run = node.op.make_thunk(node, cells, {x: [True] for x in cells}, [], impl="py")
     inputs = [(cells[x], isinstance(x.type, pt.TensorType)) for x in node.inputs]
     outputs = [cells[x] for x in node.outputs]
 

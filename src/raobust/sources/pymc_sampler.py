@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt
 from pytensor.compile.mode import Mode
@@ -18,7 +19,7 @@ from raobust.arrays import Array, Draws
 from raobust.errors import UnsupportedError
 from raobust.fit.model import Sampled, Target
 from raobust.sources.pymc_changes import Changes, LogDensity
-from raobust.sources.pymc_numpy import Batched, Variable
+from raobust.sources.pymc_numpy import Batched, Variable, without_compiler
 from raobust.sources.pymc_target import Compiled, Structure
 
 if TYPE_CHECKING:
@@ -189,7 +190,8 @@ class _Chain:
 
     def _nuts(self) -> Any:
         size = self._z.size
-        with pm.Model(model=None) as model:
+        double = pytensor.config.change_flags(floatX="float64")
+        with double, without_compiler(), pm.Model(model=None) as model:
             pm.Potential("target", _Outside(self._at)(pm.Flat("z", shape=size))[0])
             metric = QuadPotentialDiagAdapt(
                 size, self._z, np.ones(size), 10, dtype="float64", rng=self._rng.spawn(1)[0]

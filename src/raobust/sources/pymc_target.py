@@ -15,6 +15,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Ordered
 from pymc.logprob.transforms import ChainedTransform, Transform
+from pytensor.gradient import NullTypeGradError
 
 from raobust.arrays import Array, Draws
 from raobust.errors import UnsupportedError
@@ -110,7 +111,13 @@ class Compiled:
         linear = [(c * x).sum() for c, x in zip(slopes, self._taps.values(), strict=True)]
         total = pt.add(*substitute(terms, self._constrained), *self._jacobians)
         total, surrogate = stabilise([total, pt.add(total, *linear)])
-        gradient = pytensor.grad(surrogate, self._q, disconnected_inputs="ignore")
+        try:
+            gradient = pytensor.grad(surrogate, self._q, disconnected_inputs="ignore")
+        except (NotImplementedError, NullTypeGradError) as error:
+            raise UnsupportedError(
+                f"A refit uses NUTS, and this model has no gradient ({error}). Make the change in "
+                "the model itself, sample it, and use rb.compare_draws."
+            ) from error
         return [*self.point.values(), *weights, *slopes], stabilise([total, gradient])
 
     def _at_point(self, graphs: list[Variable]) -> list[Variable]:
