@@ -28,7 +28,7 @@ def read_files(
     encoding: str | None = None,
     decimal: str | None = None,
 ) -> xr.DataTree:
-    """Reads one fit: a netCDF file, a zarr store, or CmdStan files or tables that are its chains."""
+    """One fit: a netCDF file, a zarr store, or its chains as CmdStan files or tables."""
     paths = expand_paths(paths)
     if not paths:
         raise RaobustError("No file was given. Name a netCDF file, or one CSV file per chain.")

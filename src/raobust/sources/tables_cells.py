@@ -68,7 +68,7 @@ class Table:
         if pd.api.types.is_float_dtype(cells) and (cells.dropna() % 1 == 0).all():
             cells = cells.map("{:.0f}".format, na_action="ignore")
         text = as_text(cells)
-        present = text[~text.isin(_MISSING)]
+        present = text[~text.isin(_MISSING)].str.normalize("NFC")
         if all(map(_INTEGER.fullmatch, present)):
             present = present.map(int).astype("Int64")
         return present.reindex(text.index)

@@ -3,6 +3,7 @@
 import csv
 import re
 import warnings
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from raobust.sources.tables_layout import (
 PARQUET = (".parquet", ".pq")
 WORKBOOK = (".xlsx", ".xlsm")
 _LINES_EXAMINED = 200
+# Of a very wide table, fewer lines are examined.
+_FEWEST_LINES, _WIDE_CHARACTERS = 30, 100_000
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 _FOREIGN = {
     **dict.fromkeys((".xls", ".ods", ".numbers"), "Save it as .xlsx or CSV."),
@@ -34,9 +37,18 @@ _FOREIGN = {
 
 
 def read_table(
-    path: Path, *, encoding: str | None = None, decimal: str | None = None, numeric: bool = False
+    path: Path,
+    *,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    numeric: bool = False,
+    wanted: Collection[str] = (),
 ) -> Table:
-    """`numeric` says that every column should be numbers, so that cells need not be kept as text."""
+    """The file's table, with its rows numbered as the user sees them.
+
+    `numeric` says that every column should be numbers, so that cells need not be kept as text.
+    Of a workbook's sheets, the first that names the `wanted` columns is read.
+    """
     if decimal not in (None, ".", ","):
         raise RaobustError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
     check_file(path)
@@ -44,7 +56,7 @@ def read_table(
     if path.suffix.lower() in PARQUET:
         return frame_table(_read_parquet(path), str(path), decimal)
     if path.suffix.lower() in WORKBOOK:
-        return _read_workbook(path, decimal)
+        return _read_workbook(path, decimal, set(wanted))
     try:
         return _read_delimited(path, encoding, decimal, numeric)
     except csv.Error as error:
@@ -77,7 +89,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         ) from error
 
 
-def _read_workbook(path: Path, decimal: str | None) -> Table:
+def _read_workbook(path: Path, decimal: str | None, wanted: set[str]) -> Table:
     require("openpyxl", "tables", f"Reading {path}")
     try:
         with warnings.catch_warnings():
@@ -93,6 +105,12 @@ def _read_workbook(path: Path, decimal: str | None) -> Table:
     used = [name for name, sheet in sheets.items() if not sheet.empty]
     if not used:
         raise RaobustError(f"{path} is empty: none of its sheets holds a table.")
+    tops = {name: sheets[name][:_LINES_EXAMINED].to_numpy().ravel() for name in used}
+    if wanted:
+        used.sort(key=lambda name: len(wanted - {str(cell).strip() for cell in tops[name]}))
+    else:
+        # A sheet without a single number is notes.
+        used = [name for name in used if any(map(pd.api.types.is_number, tops[name]))] or used
 
     def text(cell: Any) -> str:
         if pd.isna(cell):
@@ -111,7 +129,9 @@ def _read_workbook(path: Path, decimal: str | None) -> Table:
 
 def _read_delimited(path: Path, encoding: str | None, decimal: str | None, numeric: bool) -> Table:
     with open_text(path, encoding) as file:
-        lines = list(islice(file, _LINES_EXAMINED))
+        lines = list(islice(file, _FEWEST_LINES))
+        if sum(map(len, lines)) < _WIDE_CHARACTERS:
+            lines += islice(file, _LINES_EXAMINED - _FEWEST_LINES)
     if any("\0" in line for line in lines):
         raise RaobustError(
             f"{path} is not a text table. If it is UTF-16 text, say so with --encoding utf-16-le; "
@@ -185,10 +205,11 @@ def _header_position(path: Path, rows: list[Row]) -> int:
 
 def _tidy(table: Table) -> Table:
     """Drops empty rows, empty unnamed columns and row names. Refuses values with no column."""
-    filled = table.cells.notna()
-    for position, kind in table.cells.dtypes.items():
+    present = table.cells.notna().to_numpy(dtype=bool, copy=True)
+    for position, kind in enumerate(table.cells.dtypes):
         if not pd.api.types.is_numeric_dtype(kind):
-            filled[position] = as_text(table.cells[position]) != ""
+            present[:, position] = as_text(table.cells[position]) != ""
+    filled = pd.DataFrame(present, index=table.cells.index)
     occupied = filled.any(axis=1)
     if not occupied.any():
         raise RaobustError(f"{table.source} has a header but no rows below it.")
