@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from raobust.arrays import Array
-from raobust.fit.model import Target
+from raobust.arrays import Array, Draws
+from raobust.fit.model import Potential, Target
 from raobust.fit.slopes import elementwise_slopes, potential_slopes
 
 
@@ -51,11 +51,14 @@ class Slot:
         shapes = {name: jnp.shape(inputs[name]) for name in sorted(inputs)}
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])[:-1]
 
+        def of_flat(batch: Draws) -> Array:
+            pieces = zip(shapes.items(), np.split(batch["flat"], ends, axis=1), strict=True)
+            draws = {name: x.reshape(len(x), *shape) for (name, shape), x in pieces}
+            return self.target.potentials[position].log_density(draws)
+
         def one_chain(flat: Array) -> Array:
-            pieces = zip(shapes.items(), np.split(flat, ends), strict=True)
-            point = {name: x.reshape(shape) for (name, shape), x in pieces}
-            total, slopes = potential_slopes(self.target.potentials[position], point)
-            return np.concatenate([np.ravel(total), *(np.ravel(slopes[name]) for name in shapes)])
+            total, slopes = potential_slopes(Potential(("flat",), of_flat), {"flat": flat})
+            return np.append(total, slopes["flat"])
 
         flat = ravel_pytree([jnp.asarray(inputs[name], dtype=float) for name in shapes])[0]
         return self._differentiable(lambda rows: np.array([one_chain(x) for x in rows]), flat)

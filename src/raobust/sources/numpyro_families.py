@@ -109,7 +109,8 @@ def translate(fn: Any, axes: int) -> tuple[str | None, dict[str, Any]]:
     if isinstance(fn, dist.ImproperUniform):
         if fn.event_dim:
             return None, {}
-        positive = fn.support is constraints.positive or fn.support is constraints.nonnegative
+        support = element_support(fn.support)
+        positive = support is constraints.positive or support is constraints.nonnegative
         return "HalfFlat" if positive else "Flat", {}
     if is_truncated(fn):
         fn = fn.base_dist

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _WARM_UP = 500
 _TARGET_ACCEPT = 0.95
+_STEP_FACTORS = (1.0, 0.5)
 _MOST_DENSE_DIMENSIONS = 20
 _MOST_STEPS_PER_CALL = 128
 _SECONDS_PER_CALL = 0.5
@@ -93,6 +95,10 @@ class Sampler:
         return self._chains[form]
 
 
+def _first_rows(count: int, output: Any) -> Array:
+    return np.asarray(output)[:count].swapaxes(0, 1).copy()
+
+
 class _Chains:
     """NUTS on all chains at once, so that they share each callback.
 
@@ -113,26 +119,45 @@ class _Chains:
     ) -> Sampled:
         numbers = jax.device_put(numbers)
         state, spread = self._start(numbers, start, seed)
-        pieces, done, count = [], 0, 1
-        while done < _WARM_UP + draws:
+        advance = partial(self._calls, numbers=numbers, spread=spread, stop=stop)
+        *_, (warm, _, _) = advance(state, _WARM_UP)
+        # A stray divergence at a steep edge would condemn the refit; smaller steps cure those.
+        for shrink in _STEP_FACTORS:
+            adapted = warm.adapt_state._replace(step_size=warm.adapt_state.step_size * shrink)
+            pieces, divergences = [], 0
+            for _, free, diverged in advance(warm._replace(adapt_state=adapted), draws):
+                pieces.append(free)
+                divergences += diverged
+                if divergences and shrink != _STEP_FACTORS[-1]:
+                    break
+            if not divergences:
+                break
+        kept = {
+            name: np.concatenate([each[name] for each in pieces], axis=1).reshape(-1, *x.shape[1:])
+            for name, x in start.items()
+        }
+        return Sampled(kept, len(warm.z), divergences)
+
+    def _calls(
+        self, state: Any, steps: int, numbers: Numbers, spread: Array, stop: threading.Event
+    ) -> Iterator[tuple[Any, Draws, int]]:
+        """The state, the draws `(chains, count, ...)` and the divergences of each short call.
+
+        Short calls keep Ctrl-C prompt. Their length has no effect on the draws.
+        """
+        count = 1
+        while steps:
             if stop.is_set():
                 raise KeyboardInterrupt
             began = time.monotonic()
             state, output = self._advance(state, count, numbers, spread)
-            first = max(_WARM_UP - done, 0)
-            pieces.append([np.array(np.asarray(x)[first:count]) for x in jax.tree.leaves(output)])
+            free, diverging = jax.tree.map(partial(_first_rows, count), output)
             if self._slot.error is not None:
                 raise self._slot.error
-            done += count
-            # Short calls keep Ctrl-C prompt. Their length has no effect on the draws.
             affordable = int(count * _SECONDS_PER_CALL / (time.monotonic() - began + 1e-9))
-            count = min(
-                max(affordable, 1), 2 * count, _MOST_STEPS_PER_CALL, _WARM_UP + draws - done
-            )
-        columns = [np.concatenate(each).swapaxes(0, 1) for each in zip(*pieces, strict=True)]
-        free, diverging = jax.tree.unflatten(jax.tree.structure(output), columns)
-        free = {name: free[name].reshape(-1, *start[name].shape[1:]) for name in start}
-        return Sampled(free, len(diverging), int(diverging.sum()))
+            yield state, free, int(diverging.sum())
+            steps -= count
+            count = min(max(affordable, 1), 2 * count, _MOST_STEPS_PER_CALL, steps)
 
     def _start(self, numbers: Numbers, start: Draws, seed: int) -> tuple[Any, Array]:
         points = {name: np.concatenate([x, self._probe[name]]) for name, x in start.items()}

@@ -19,7 +19,8 @@ from raobust.sources.numpyro_intervals import from_line, to_line
 MOST_ELEMENTS = 256
 _CELLS = 8192
 _FLOOR = -1e12
-_MEAN_ERROR = 1e-5
+_MEAN_ERROR = 1e-6
+_MEAN_ERROR_AT_DRAWS = 1e-4
 _WORST_ERROR = 1e-3
 _ZOOMS = 3
 
@@ -73,10 +74,9 @@ class FixedPrior:
         u = self._unconstrained(draws)
         exact = self._exact(u)
         error = np.abs(look_up(table, u, np) - exact)
-        # Errors in a steep tail are large only beside the density's own fall.
         return bool(
             np.all(exact > _FLOOR)
-            and np.all(error.mean(axis=0) <= 10 * _MEAN_ERROR)
+            and np.all(error.mean(axis=0) <= _MEAN_ERROR_AT_DRAWS)
             and np.all(np.quantile(error, 0.999, axis=0) <= _WORST_ERROR)
         )
 
@@ -108,7 +108,7 @@ class FixedPrior:
         below, above = np.isfinite(self._lower), np.isfinite(self._upper)
         end = np.where(below, self._lower, np.where(above, self._upper, 0.0))
         nearest = np.log(np.maximum(1e-10 * np.abs(end), 1e-100))
-        far = 1e6 * (np.abs(centre) + np.maximum(width, 1.0))
+        far = 1e9 * (np.abs(centre) + np.maximum(width, 1.0))
         kinds = [below & above, below | above]
         return np.select(kinds, [-20.0, nearest], -far), np.select(kinds, [20.0, 230.0], far)
 
