@@ -159,3 +159,20 @@ def test_an_integral_that_no_rule_settles_is_not_accurate():
         lambda u: np.column_stack([-(u[:, 0] ** 2), 3 * np.cos(500 * u[:, 1])]),
     )
     assert list(integrate(model, free, [{"y": [0]}, {"y": [1]}]).accurate) == [True, False]
+
+
+def test_heavy_tailed_effects_far_in_their_tails_against_a_dense_grid():
+    rng = np.random.default_rng(4)
+    sign, scale = np.array([1, 1, -1, -1, -1]), rng.lognormal(-1, 1, 200)
+    model, free = live(
+        {"s": scale, "u": scale[:, None] * rng.standard_t(2, (200, 1))},
+        {"s": "HalfNormal(2)", "u": "StudentT(4, 0, s)"},
+        lambda u: log_expit(sign * (2 + u)),
+    )
+    result = integrate(model, free, [{"y": [0]}, {"y": [0, 1]}, {"y": range(5)}])
+    t = np.linspace(-9, 9, 1001)[:, None]
+    prior = stats.t(4).logpdf(np.sinh(t)) + np.log(np.cosh(t))
+    terms = log_expit(sign * (2 + scale * np.sinh(t))[..., None])
+    evidence = [logsumexp(prior + terms[..., k:].sum(axis=-1), axis=0) for k in (0, 1, 2, 5)]
+    assert result.accurate.all()
+    np.testing.assert_allclose(result.log_ratios.T, evidence[1:] - evidence[0], atol=0.01)

@@ -89,18 +89,14 @@ class Groups:
         spread = np.broadcast_to(self._spread, centre.shape)
         for _ in range(_MOST_NEWTON_STEPS):
             stencil = np.stack([centre - spread, centre, centre + spread])
-            low, middle, high = (
-                np.concatenate(
-                    [self._evaluate(free, stencil[part])[0] for part in self._parts(free, 3)],
-                    axis=1,
-                )
-                .reshape(self.count, 3, -1)
-                .transpose(1, 0, 2)
-            )
-            slope, curvature = (high - low) / 2, np.maximum(2 * middle - low - high, 1 / 9)
+            parts = [self._evaluate(free, stencil[part])[0] for part in self._parts(free, 3)]
+            low, middle, high = np.split(np.hstack(parts), 3, axis=1)
+            slope, curvature = (high - low) / 2, np.maximum(2 * middle - low - high, 1 / 4)
             blocked = np.minimum(low, high) < _LOWEST / 2
             rescale = np.where(blocked, 0.01, curvature**-0.5)
-            step = np.where(blocked, 0.0, np.clip(slope / curvature, -3, 3))
+            # In a heavy tail a parabola overshoots, so go no further than the stencil has seen.
+            reach = np.where(blocked, 0.0, np.where(curvature > 0.5, 3.0, 1.0))
+            step = np.clip(slope / curvature, -reach, reach)
             centre, spread = centre + step * spread, spread * rescale
             settled = (np.abs(step) < 1.5 * rescale) & (rescale > 0.6) & (rescale < 1.6)
             if settled.mean(axis=1).min() >= _SETTLED_SHARE:
