@@ -63,11 +63,10 @@ class Changes:
                 extra += added
                 for tap, slope in its_slopes.items():
                     slopes[tap] = np.array(slopes[tap] + slope, order="C")
-            total, gradient = own(*point, *weights, *slopes.values())
-            total = float(total) + extra
-            return total if np.isfinite(total) else -np.inf, np.where(
-                np.isfinite(gradient), gradient, 0.0
-            )
+            compiled_part, gradient = own(*point, *weights, *slopes.values())
+            total = float(compiled_part) + extra
+            gradient = np.where(np.isfinite(gradient), gradient, 0.0)
+            return total if np.isfinite(total) else -np.inf, gradient
 
         return evaluate
 

@@ -99,7 +99,7 @@ def check_against_fit(
                 raise mismatch(f"it does not give the stored log_likelihood of {key!r}")
     total = _total_with_jacobian(live, model, free, terms)
     size = sum(np.abs(x).reshape(len(x), -1).sum(axis=1) for x in terms.values())
-    _check_lp(live, tree, where, total, tolerance * (1 + 0.01 * size))
+    _check_lp(live, tree, where, total, tolerance * (1 + 0.01 * np.asarray(size)))
 
 
 def family_normaliser(live: "PymcModel", site: Site, free: Draws) -> Array | None:

@@ -12,7 +12,7 @@ from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.transforms import ChainedTransform, CircularTransform, IntervalTransform
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.tensor.basic import MakeVector, ScalarFromTensor
+from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor
 from pytensor.tensor.math import All
 
 from raobust.sources.pymc_numpy import Variable
@@ -122,10 +122,14 @@ def checked_by_element(rv: Variable, terms: Variable) -> Variable:
     """
     if rv.owner.op.ndim_supp or describe(rv)[0] in (None, "Categorical"):
         return terms
-    if terms.owner is None or not isinstance(terms.owner.op, CheckParameterValue):
+    op = terms.owner and terms.owner.op
+    if not isinstance(op, Alloc | CheckParameterValue):
         return terms
-    inner, *conditions = terms.owner.inputs
+    inner, *rest = terms.owner.inputs
     terms = checked_by_element(rv, inner)
+    if isinstance(op, Alloc):
+        return op(terms, *rest)
+    conditions = rest
     while conditions:
         condition = conditions.pop()
         if condition.owner and isinstance(condition.owner.op, All | MakeVector | ScalarFromTensor):

@@ -47,7 +47,7 @@ class PymcModel:
             self.graph = ModelGraph(model, {**stored, **labels})
         self.sites: dict[str, Site] = {name: x.site for name, x in self.graph.sites.items()}
         self.groupings: Sequence[Grouping] = ()
-        self._axes = _stored_axes(tree["posterior"], model)
+        self._axes = _stored_axes(tree["posterior"].to_dataset(), model)
         self._functions: dict[Variable, Batched] = {}
         self._computed: dict[str, Variable] = {}
         self._normalisers: dict[str, Array] = {}
@@ -156,7 +156,7 @@ def _per_draw(x: Array, free: Draws) -> Array:
     return x if len(x) == count else np.repeat(x, count, axis=0)
 
 
-def _stored_axes(posterior: xr.DataTree, model: Any) -> dict[str, list[int]]:
+def _stored_axes(posterior: xr.Dataset, model: Any) -> dict[str, list[int]]:
     """For variables stored with their dimensions shuffled, the transposition that undoes it."""
     axes = {}
     for name, variable in posterior.data_vars.items():

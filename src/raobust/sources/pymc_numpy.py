@@ -36,7 +36,7 @@ Function = Callable[..., list[Array]]
 _BLOCK_ELEMENTS = 2**16
 _FEWEST_ROWS = 16
 
-_ELEMENTWISE: dict[type, Callable[..., Any]] = {
+_ELEMENTWISE: dict[type, Any] = {
     ps.Add: lambda *terms: reduce(np.add, terms),
     ps.Mul: lambda *factors: reduce(np.multiply, factors),
     ps.Cast: lambda x: x,
