@@ -10,6 +10,7 @@ from numpyro.infer.util import potential_energy, unconstrain_fn
 
 from raobust.arrays import Array, Draws
 from raobust.densities import families
+from raobust.densities.base import Density
 from raobust.densities.truncated import truncate
 from raobust.errors import RaobustError, UnsupportedError
 from raobust.fit.model import Site
@@ -61,7 +62,7 @@ def _reproduces(site: Site, family: str, surveyed: Mapping[str, Any]) -> bool:
         return True
     try:
         with np.errstate(all="ignore"):
-            density = families.make(family, **jax.tree.map(kept, surveyed["arguments"]))
+            density: Density = families.make(family, **jax.tree.map(kept, surveyed["arguments"]))
             if site.label.startswith("Truncated"):
                 density = truncate(density, *map(kept, site.bounds))
             gap = np.zeros(terms.shape)

@@ -26,4 +26,6 @@ def to_line(x: Any, lower: Any, upper: Any, xp: Any = jnp) -> Any:
     below, above = xp.isfinite(lower), xp.isfinite(upper)
     rise, fall = xp.log(xp.abs(x - lower)), xp.log(xp.abs(upper - x))
     u = xp.where(below & above, rise - fall, xp.where(below, rise, xp.where(above, fall, x)))
+    # Rounded, or points far outside would bunch together and suggest a very narrow posterior.
+    u = xp.where((x < lower) | (x > upper), xp.round(u), u)
     return xp.where(xp.isfinite(u), u, 0.0)

@@ -60,10 +60,10 @@ def target_numbers(sites: Mapping[str, Site], target: Target) -> Numbers:
 
 
 def _region(site: Site, change: SiteChange) -> Region:
-    if site.event_shape or site.role == "factor":
+    if site.event_shape or site.role == "factor" or site.family == "Categorical":
         raise UnsupportedError(
-            f"{site.name!r} ({site.label}) is not univariate, so a refit cannot replace its "
-            "distribution element by element. Fit the changed model and use rb.compare_draws."
+            f"{site.name!r} ({site.label}) is not a distribution that a refit can replace element "
+            "by element. Fit the changed model and use rb.compare_draws."
         )
     replaced = np.full(site.shape, change.log_density is not None) & change.replaced
     if site.present is not None:

@@ -164,7 +164,7 @@ class _Chains:
         flat = np.array(self._flatten(points, numbers))
         chains = len(next(iter(start.values())))
         spread = flat.std(axis=0)
-        spread = np.where(spread > 1e-12 * np.abs(flat).max(axis=0), spread, 1.0)
+        spread = np.where(spread > 1e-12 * np.abs(flat).max(axis=0, initial=1.0), spread, 1.0)
         random = np.random.default_rng(seed)
         key, z = random.integers(2**63), flat[:chains] / spread
         tried = z
