@@ -182,9 +182,12 @@ def test_a_fit_keeps_each_row_with_its_own_likelihood_and_can_be_saved(tmp_path)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=40).round(2), "g": np.arange(40) % 4})
     frame["y"] = np.where(rng.random(40) < expit(2 * frame["x"]), "yes", "no")
+    frame["patient id"] = np.arange(40) + 2
     frame.loc[[0, 17], "x"] = np.nan
     frame.to_csv(tmp_path / "data.csv", sep=";", decimal=",", index=False)
-    fit = fit_formula(tmp_path / "data.csv", "y ~ I(x / 2) + (1|g)", "bernoulli", draws=50)
+    fit = fit_formula(
+        tmp_path / "data.csv", "y ~ I(x / 2) + (1|g)", "bernoulli", id_column="patient id", draws=50
+    )
 
     kept = frame.dropna()
     posterior = fit.tree["posterior"]
@@ -199,7 +202,7 @@ def test_a_fit_keeps_each_row_with_its_own_likelihood_and_can_be_saved(tmp_path)
 
     (tmp_path / "fit.nc").write_bytes(fit.to_netcdf_bytes())
     for tree in (fit.tree, read_files([tmp_path / "fit.nc"])):
-        terms = tree["log_likelihood"]["y"]
+        (terms,) = tree["log_likelihood"].data_vars.values()
         np.testing.assert_allclose(terms, expected, atol=1e-8)
         np.testing.assert_array_equal(terms["g"], kept["g"])
         for group in ("log_likelihood", "observed_data"):

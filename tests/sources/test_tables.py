@@ -44,6 +44,7 @@ def read(tmp_path):
         BRMS.to_csv(index=False),
         BRMS.to_csv(),
         BRMS.to_csv(index_label=False),
+        BRMS.to_csv(index_label=False).replace("\n", "\n\n"),
         BRMS.to_csv(index_label="...1"),
         BRMS.to_csv(index_label=False, sep=" ", quoting=2),
         BRMS.to_csv(index=False).replace('"', ""),
@@ -52,7 +53,7 @@ def read(tmp_path):
         BRMS.sample(frac=1, random_state=0).to_csv(),
         BRMS.assign(**{".log_weight": -2.5}).to_csv(),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_brms_draws_however_they_were_written(read, text):
     check_brms(read(text))

@@ -33,10 +33,10 @@ _STATISTICS = {
 
 class Column(NamedTuple):
     variable: str
-    index: tuple[str, ...] = ()
+    subscripts: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.variable}[{','.join(self.index)}]" if self.index else self.variable
+        return self.variable + (f"[{','.join(self.subscripts)}]" if self.subscripts else "")
 
 
 class Variable(NamedTuple):
@@ -56,17 +56,17 @@ def arrange(columns: Sequence[Column], source: object) -> dict[str, Variable]:
     grouped: dict[str, dict[tuple[str, ...], int]] = {}
     for position, column in enumerate(columns):
         elements = grouped.setdefault(column.variable, {})
-        first = next(iter(elements), column.index)
-        if column.index in elements:
+        first = next(iter(elements), column.subscripts)
+        if column.subscripts in elements:
             raise RaobustError(
                 f"{source} has two columns named {str(column)[:80]!r}. Rename or remove one."
             )
-        if len(first) != len(column.index):
+        if len(first) != len(column.subscripts):
             raise RaobustError(
                 f"{source} has the columns {str(Column(column.variable, first))[:80]!r} and "
                 f"{str(column)[:80]!r}, which cannot belong to one variable. Rename one."
             )
-        elements[column.index] = position
+        elements[column.subscripts] = position
     return {name: _variable(name, elements, source) for name, elements in grouped.items()}
 
 

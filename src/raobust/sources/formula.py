@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -89,6 +90,7 @@ def _quiet(quiet: bool) -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)
             warnings.filterwarnings("ignore", category=FutureWarning, module="bambi")
+            warnings.filterwarnings("ignore", "The intercept is omitted in ordinal")
             yield
     finally:
         for logger, level in loggers.items():
@@ -168,11 +170,9 @@ def _labelled(tree: xr.DataTree, data: Prepared) -> xr.DataTree:
         if _OBSERVATIONS in group.dims:
             groups[path] = group.assign_coords({_OBSERVATIONS: data.cases})
     terms = groups["/log_likelihood"]
+    # netCDF would store a coordinate with a space in its name as one more outcome.
+    named = {re.sub(r"[\s/]", "_", name): labels for name, labels in data.groups.items()}
     groups["/log_likelihood"] = terms.assign_coords(
-        {
-            name: (_OBSERVATIONS, labels)
-            for name, labels in data.groups.items()
-            if name not in terms.variables and "/" not in name
-        }
+        {name: (_OBSERVATIONS, x) for name, x in named.items() if name not in terms.variables}
     )
     return xr.DataTree.from_dict(groups)

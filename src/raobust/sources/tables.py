@@ -104,8 +104,8 @@ def _has_fractions(table: Table, name: str) -> bool:
 def _value_names(table: Table) -> list[str]:
     skipped = {*_counters(table, _CHAIN), *_counters(table, _ORDER), ".log_weight", ""}
     for name in set(_ROW_NUMBERS).intersection(table.names):
-        numbers = pd.to_numeric(table.raw(name), errors="coerce")
-        if numbers.is_unique and (numbers % 1 == 0).all():
+        labels = table.labels(name)
+        if labels.is_unique and labels.dtype == "Int64":
             skipped.add(name)
     return [name for name in table.names if name not in skipped]
 
@@ -113,7 +113,7 @@ def _value_names(table: Table) -> list[str]:
 def _columns(names: Sequence[str]) -> list[Column]:
     """`b[1,2]` is an element. So is Stan's `b.1.2` or R's `b.1.2.`, unless it may be a name."""
     columns = [_column(name) for name in names]
-    ranks = Counter(variable for variable, _ in {(c.variable, len(c.index)) for c in columns})
+    ranks = Counter(variable for variable, _ in {(c.variable, len(c.subscripts)) for c in columns})
     # beta.0 and beta.1 are JAGS scalars, and R renames a second x to x.1.
     plain = {name.removesuffix(".0") for name in names}
     return [

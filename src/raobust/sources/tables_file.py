@@ -238,8 +238,11 @@ def _tidy(table: Table) -> Table:
 
 
 def _are_row_names(cells: pd.Series) -> bool:
-    numbers = pd.to_numeric(cells, errors="coerce")
-    return cells.is_unique and bool(numbers.isna().all() or (numbers % 1 == 0).all())
+    """R's row names are distinct, and all whole numbers or all text."""
+    text = as_text(cells)
+    # Empty rows make pandas read whole numbers as 1.0.
+    whole = text.str.fullmatch(r"[0-9]+(\.0)?")
+    return text.is_unique and bool(whole.all() or not text.str.match(r"[-+.]?[0-9]").any())
 
 
 def _refuse_summary_row(table: Table, first_column: pd.Series) -> None:
