@@ -23,7 +23,7 @@ class CallableSurface(Surface):
     """In logs, logits and log ratios, according to each variable's support."""
 
     def __init__(self, model: Any, free: Sequence[str], rows: Rows, probe: Draws) -> None:
-        self._model, self._rows = model, rows
+        self._model, self.rows = model, rows
         order = _in_order_of_priors(model, free)
         self._spaces = {name: _space(model.sites[name]) for name in order}
         self._shapes = {name: x.free(probe[name]).shape[1:] for name, x in self._spaces.items()}
@@ -41,12 +41,15 @@ class CallableSurface(Surface):
     def decode(self, u: Array) -> Draws:
         return self._free(u[None])
 
+    def arguments(self, u: Array) -> Array:
+        return self._eta(self.decode(u))[0]
+
     def information(self, u: Array, directions: Array) -> Array:
         around = self._free(u + _STEP * np.vstack([directions, -directions, np.zeros(len(u))]))
         values = self._eta(around) if self._fisher is None else _flattened(around)
         jacobian = (values[: len(u)] - values[len(u) : -1]) / (2 * _STEP)
         if self._fisher is None:
-            return self._rows.information(values[-1], jacobian)[0]
+            return self.rows.information(values[-1], jacobian)[0]
         with self._blaming_fisher():
             matrix = self._fisher(self.decode(u))["fisher"]
             if matrix.size != self._count**2:
@@ -88,12 +91,12 @@ class CallableSurface(Surface):
         }
 
     def _eta(self, free: Draws) -> Array:
-        found = {each.name: self._model.arguments(each.name, free) for each in self._rows.outcomes}
+        found = {each.name: self._model.arguments(each.name, free) for each in self.rows.outcomes}
         count = draw_count(free)
         return np.hstack(
             [
                 np.broadcast_to(found[each.name][key], (count, *each.shape)).reshape(count, -1)
-                for each, key in self._rows
+                for each, key in self.rows
             ]
         )
 
