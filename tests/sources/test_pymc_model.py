@@ -98,3 +98,14 @@ def test_a_fit_by_several_step_methods_belongs():
         pm.Normal("y", mu, observed=[0.2, 0.9])
     _, live = from_pymc(sampled(model), model)
     assert live.sites["switch"].discrete
+
+
+def test_a_fit_in_jax_arrays_whose_lp_is_a_potential_energy(tree):
+    """What `nuts_sampler="numpyro"` leaves, without the global settings that it changes."""
+    jnp = pytest.importorskip("jax.numpy")
+    groups = {name: tree[name].to_dataset().copy() for name in ("posterior", "sample_stats")}
+    groups["sample_stats"] = -groups["sample_stats"][["lp"]]
+    for group in groups.values():
+        for variable in group.data_vars.values():
+            variable.data = jnp.asarray(variable.data, dtype="float32")
+    assert from_pymc(xr.DataTree.from_dict(groups), regression())[1].complete

@@ -1,5 +1,6 @@
 """Whether a PyMC model belongs to a fit, and whether we have read the model rightly."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,19 +34,14 @@ def mismatch(evidence: str, what: str = "model") -> RaobustError:
     )
 
 
-def spread(group: xr.Dataset, count: int) -> tuple[dict[str, xr.DataArray], Draws]:
-    """Up to `count` evenly spaced draws: their chain and draw labels, and their values."""
+def spread(group: xr.Dataset, count: int) -> tuple[dict[str, Array], Draws]:
+    """About `count` evenly spaced draws: their chain and draw labels, and their values."""
     if not group.data_vars:
         raise mismatch("they have no variable in common")
-    chains, draws = group.sizes["chain"], group.sizes["draw"]
-    rows = np.linspace(0, chains * draws - 1, min(count, chains * draws)).astype(int)
-    at = {
-        "chain": xr.DataArray(rows // draws, dims="_row"),
-        "draw": xr.DataArray(rows % draws, dims="_row"),
-    }
-    picked = group.isel(at).transpose("_row", ...)
-    where = {dim: xr.DataArray(group[dim].to_numpy()[at[dim]], dims="_row") for dim in at}
-    return where, {str(name): x.to_numpy() for name, x in picked.data_vars.items()}
+    # Slices, because the JAX arrays that some samplers leave in a fit allow little else.
+    stride = math.ceil(min(count, group.sizes["chain"]) * group.sizes["draw"] / count)
+    at = {"chain": slice(count), "draw": slice(None, None, stride)}
+    return {dim: group[dim].to_numpy()[at[dim]] for dim in at}, _end_to_end(group.isel(at))
 
 
 def check_labels(posterior: xr.Dataset, model: Any) -> None:
@@ -74,7 +70,7 @@ def check_against_fit(
     live: "PymcModel",
     model: Any,
     tree: xr.DataTree,
-    where: dict[str, xr.DataArray],
+    where: dict[str, Array],
     stored: Draws,
     free: Draws,
 ) -> None:
@@ -158,7 +154,7 @@ def _total_with_jacobian(live: "PymcModel", model: Any, free: Draws, terms: Draw
 
 
 def _check_lp(
-    live: "PymcModel", tree: xr.DataTree, where: dict[str, xr.DataArray], total: Array, slack: Array
+    live: "PymcModel", tree: xr.DataTree, where: dict[str, Array], total: Array, slack: Array
 ) -> None:
     stats = _stored_at(tree, "sample_stats", where)
     lp = stats.get("lp", stats.get("logp"))
@@ -175,14 +171,14 @@ def _check_lp(
         agree = np.abs(gaps if exact else gaps - np.median(gaps)) <= slack[usable]
         if agree.mean() >= _SHARE_OF_LP_THAT_MUST_AGREE:
             return
-    gap = np.median(np.abs(total - lp)[usable])
+    gap = np.median(np.abs(np.abs(total) - np.abs(lp))[usable])
     raise mismatch(
         f"its log density differs from the sampler's own record by {gap:.3g}",
         "model (its priors or its data)",
     )
 
 
-def _stored_at(tree: xr.DataTree, group: str, where: dict[str, xr.DataArray]) -> Draws:
+def _stored_at(tree: xr.DataTree, group: str, where: dict[str, Array]) -> Draws:
     """A group's variables at these chain and draw labels; nothing if it lacks some of them."""
     if group not in tree.children:
         return {}
@@ -192,11 +188,14 @@ def _stored_at(tree: xr.DataTree, group: str, where: dict[str, xr.DataArray]) ->
             return {}
         if not data.get_index(dim).is_unique:
             return {}
-    picked = data.sel(where)
+    return _end_to_end(data.sel(where))
+
+
+def _end_to_end(group: xr.Dataset) -> Draws:
     return {
-        str(name): x.transpose("_row", ...).to_numpy()
-        for name, x in picked.data_vars.items()
-        if "_row" in x.dims
+        str(name): np.concatenate(np.asarray(x.transpose("chain", "draw", ...)))
+        for name, x in group.data_vars.items()
+        if {"chain", "draw"} <= set(x.dims)
     }
 
 
