@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from raobust.fit.perturbations import power as power
     from raobust.fit.perturbations import reweight as reweight
     from raobust.fit.perturbations import swap as swap
+    from raobust.fit.perturbations import vary as vary
     from raobust.geometry import sphere as sphere
     from raobust.report.stored import read_audit as read_audit
     from raobust.sources.callables import Model as Model
@@ -55,6 +56,7 @@ _HOMES = {
     "power": "fit.perturbations",
     "reweight": "fit.perturbations",
     "swap": "fit.perturbations",
+    "vary": "fit.perturbations",
     "load": "sources.load",
     "Model": "sources.callables",
     "sensitivity": "analysis.sensitivity",

@@ -10,6 +10,7 @@ from raobust.densities.families import Parametric
 from raobust.densities.joint import Joint, JointDirichlet, JointNormal, as_any_density
 from raobust.densities.nodes import SharedNodes, check_proper, comparable, is_single
 from raobust.densities.pair import pair_distance
+from raobust.densities.scores import in_scores
 
 __all__ = ["check_normalised", "distance", "elementwise_distance", "kl_divergence"]
 
@@ -20,7 +21,7 @@ def distance(p: Any, q: Any) -> float:
     `p` and `q` are text such as `"Normal(0, 1)"`, SciPy distributions, tabulated densities, or
     any objects with `logpdf`. Lengths in the Fisher information metric are twice this.
     """
-    return pair_distance(*comparable(p, q))
+    return pair_distance(*comparable(*in_scores(p, q)))
 
 
 def kl_divergence(p: Any, q: Any) -> tuple[float, float]:

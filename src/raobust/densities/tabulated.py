@@ -10,8 +10,8 @@ from raobust.densities.base import Density, Space
 from raobust.densities.joint import Joint
 from raobust.errors import RaobustError
 from raobust.geometry.plane import Axis
+from raobust.limits import MAX_GRID_POINTS
 
-MAX_GRID_POINTS = 250_000
 _GRID_ERROR = 0.01
 
 

@@ -38,9 +38,10 @@ class Chord:
         """
         signal = np.maximum(self.squared - self.noise, 0)
         reach = 2 * np.sqrt(self.variance)
-        low, distance, high = (_angle(signal + step) for step in (-reach, 0, reach))
+        low, distance, high = (angle_of(signal + step) for step in (-reach, 0, reach))
         return distance, np.maximum(high - distance, distance - low) / 2
 
 
-def _angle(squared_chord: Array) -> Array:
+def angle_of(squared_chord: Array) -> Array:
+    """The distance that a squared chord spans."""
     return 2 * np.arcsin(np.sqrt(np.clip(squared_chord, 0, 2)) / 2)

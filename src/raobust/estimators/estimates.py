@@ -37,6 +37,16 @@ class Estimates:
         for field in fields(self):
             getattr(self, field.name)[rows] = getattr(other, field.name)
 
+    def quantities(self, columns: Array) -> "Estimates":
+        """The figures of the joint posterior and of some quantities."""
+        with_joint = np.r_[0, 1 + columns]
+        return Estimates(
+            *(each[:, with_joint] for each in (self.distance, self.mcse, self.status)),
+            self.pareto_k,
+            self.effective,
+            *(each[:, columns] for each in (self.mean, self.mean_mcse, self.shift)),
+        )
+
     def put_quantities(self, row: int, columns: Array, other: "Estimates") -> None:
         """Overwrite some quantities of one perturbation with all of `other`'s."""
         for name in ("distance", "mcse", "status"):

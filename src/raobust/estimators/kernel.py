@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -37,12 +37,13 @@ class Kernel:
 
     def of_log_ratios(self, columns: Array, sign: float = 1.0) -> Estimates:
         """Figures for `(n, m)` log ratios times `sign`, which is −1 to delete observations."""
-        width = max(_BLOCK_ELEMENTS // len(columns), 1)
-        starts = range(0, max(columns.shape[1], 1), width)
-        return stack(on_every_core(lambda i: self.of_block(columns[:, i : i + width], sign), starts))
+        return stack(on_every_core(partial(self._of_block, sign=sign), _blocks(columns)))
 
-    def of_block(self, columns: Array, sign: float = 1.0) -> Estimates:
-        """The same, on this thread, for a few columns."""
+    def of_slab(self, columns: Array, sign: float = 1.0) -> Estimates:
+        """The same on this thread alone, for callers that spread the work themselves."""
+        return stack([self._of_block(block, sign) for block in _blocks(columns)])
+
+    def _of_block(self, columns: Array, sign: float) -> Estimates:
         # Copied as it lies before it is transposed: a wide matrix's rows are pages apart.
         block = np.multiply(columns, sign, dtype=float)
         return self.of_weights(Weights(np.ascontiguousarray(block.T)))
@@ -66,6 +67,11 @@ class Kernel:
         return Estimates(
             distance, mcse, status, joint.pareto_k, joint.effective, mean, mean_mcse, shift
         )
+
+
+def _blocks(columns: Array) -> list[Array]:
+    width = max(_BLOCK_ELEMENTS // len(columns), 1)
+    return [columns[:, i : i + width] for i in range(0, max(columns.shape[1], 1), width)]
 
 
 def on_every_core(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:

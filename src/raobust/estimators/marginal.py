@@ -31,7 +31,7 @@ class Marginals:
         counts = self._counts[:, :, None]
         sums, squares = (
             rows.through(lambda basis: (self._membership @ basis.T).T).T.reshape(
-                *self._counts.shape, -1
+                *self._counts.shape, len(joint.distance)
             )
             for rows in (weights.v, weights.v_squared)
         )

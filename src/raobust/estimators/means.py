@@ -42,7 +42,9 @@ def _mean(h: Array, v: Rows, v_squared: Rows) -> tuple[Array, Array]:
     variance = np.maximum(w2_h2 - 2 * mean * w2_h + mean**2 * w2, 0)
 
     batched = batches.split(powers[: 1 + q]).transpose(1, 2, 0)
-    weighted = v.through(lambda basis: (batches.split(basis).swapaxes(0, 1) @ batched).swapaxes(0, 1))
+    weighted = v.through(
+        lambda basis: (batches.split(basis).swapaxes(0, 1) @ batched).swapaxes(0, 1)
+    )
     by_batch = (weighted + batched.sum(axis=1)) / batched.shape[1]
     influence = by_batch[:, :, 1:] - mean[:, None] * by_batch[:, :, :1]
     inflation = batches.inflation(influence.swapaxes(1, 2), variance, n)

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import expit, log_expit, softmax
 
 from raobust.arrays import Array
 from raobust.estimators import batches, ranks
 from raobust.estimators.chord import Chord
 from raobust.estimators.estimates import Estimates
-from raobust.estimators.means import baseline_means, weighted_means
+from raobust.estimators.means import weighted_means
 from raobust.estimators.quantities import Quantities, wrap
 from raobust.estimators.status import OK, UNRELIABLE
 from raobust.estimators.weights import Rows
 
-_LARGEST_LOG_RATIO = 1e6
+_LARGEST_LOG_RATIO = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,21 +29,17 @@ class Pool:
     baseline_size: int
     old: Array
     new: Array
+    log_odds: Array | None = None
+    """That each draw came from the second run, where a fitted normaliser gave the shares."""
 
     @classmethod
     def from_log_ratios(cls, at_baseline: Array, at_refit: Array) -> "Pool":
         """Solve for the ratio of normalisers by reverse logistic regression (Geyer, 1994)."""
-        log_ratios = np.r_[at_baseline, at_refit]
-        finite = log_ratios[np.isfinite(log_ratios)]
-        log_ratios = np.clip(
-            log_ratios - (np.median(finite) if finite.size else 0),
-            -_LARGEST_LOG_RATIO,
-            _LARGEST_LOG_RATIO,
-        )
+        log_ratios = np.clip(np.r_[at_baseline, at_refit], -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
         reach = _LARGEST_LOG_RATIO + 100
         offset = brentq(lambda c: expit(log_ratios + c).sum() - len(at_refit), -reach, reach)
-        from_refit = expit(log_ratios + offset)
-        return cls(len(at_baseline), (1 - from_refit) / len(at_baseline), from_refit / len(at_refit))
+        odds = log_ratios + offset
+        return cls(len(at_baseline), softmax(log_expit(-odds)), softmax(log_expit(odds)), odds)
 
     @classmethod
     def from_labels(cls, baseline_size: int, other_size: int) -> "Pool":
@@ -51,8 +47,36 @@ class Pool:
         other = np.arange(baseline_size + other_size) >= baseline_size
         return cls(baseline_size, ~other / baseline_size, other / other_size)
 
+    @property
+    def shared_draws(self) -> float:
+        """`Σ p(1−p)`: the information about the normaliser."""
+        assert self.log_odds is not None
+        return float(expit(self.log_odds) @ expit(-self.log_odds))
+
+    def log_shares(self, log_ratios: Array) -> Array:
+        """Unnormalised log shares of a third posterior, from its log ratios to the baseline."""
+        assert self.log_odds is not None
+        return log_expit(-self.log_odds) + log_ratios
+
+    def disagreement(self) -> float:
+        """In standard errors, how badly the log ratios predict which run each draw came from.
+
+        It is about 1 if each run sampled its own posterior.
+        """
+        assert self.log_odds is not None
+        chance, feature = expit(self.log_odds), np.clip(self.log_odds, -5, 5)
+        feature -= np.average(feature, weights=chance * (1 - chance) + 1e-300)
+        surprise = ((np.arange(len(chance)) >= self.baseline_size) - chance) * feature
+        spread = Pool(self.baseline_size, self.old, self.new).variance(surprise)
+        return float(abs(surprise.sum()) / np.sqrt(spread + 25 * feature.var() + 1e-6))
+
     def variance(self, influence: Array) -> Array:
         """Of the sum of `(..., pooled draws)` terms: two independent, autocorrelated runs."""
+        if self.log_odds is not None:
+            # Each draw also moves the fitted normaliser, and with it every share.
+            chance = expit(self.log_odds)
+            information = max(self.shared_draws, 1.0)
+            influence = influence + (influence @ chance / information)[..., None] * chance
         runs = np.split(influence, [self.baseline_size], axis=-1)
         first, second = ((batches.standard_error(run) * run.shape[-1]) ** 2 for run in runs)
         return first + second
@@ -61,13 +85,10 @@ class Pool:
 def pooled_joint(pool: Pool) -> tuple[float, float]:
     """`cos d = Σ√(p(1−p)) / √(n₀n₁)`, taken as a chord to keep its digits, and its error."""
     gaps = (np.sqrt(pool.old) - np.sqrt(pool.new)) ** 2
-    # The fitted normaliser moves with the draws too: take that part out of each draw's effect.
-    from_refit = pool.new * (len(pool.new) - pool.baseline_size)
-    information = (from_refit * (1 - from_refit)).sum()
-    drift = -(np.sqrt(pool.old * pool.new) * (1 - 2 * from_refit)).sum()
-    overlap = -2 * np.sqrt(pool.old * pool.new)
-    influence = overlap - from_refit * (drift / information if information > 0 else 0)
-    distance, mcse = Chord(gaps.sum(), np.array(0.0), pool.variance(influence)).distance()
+    influence = gaps - gaps.sum() / 2 * (pool.old + pool.new)
+    # An overlap smaller than one draw's share cannot be seen.
+    variance = pool.variance(influence) + (gaps.sum() / len(gaps)) ** 2
+    distance, mcse = Chord(gaps.sum(), np.array(0.0), variance).distance()
     return float(distance), float(mcse)
 
 
@@ -98,15 +119,13 @@ def pooled_estimates(
     """Every figure for one perturbation, given the quantities' `other` draws, `(n₁, q)`."""
     pooled = baseline.at(np.concatenate([baseline.values, other]))
     marginal, marginal_mcse = pooled_marginals(pool, pooled)
-    if joint[0] > 0:  # a marginal inherits its share of the normaliser's error
-        marginal_mcse = np.maximum(marginal_mcse, joint[1] * np.minimum(marginal / joint[0], 1))
     v = (pool.new * len(pool.new) - 1)[None]
     mean, mean_mcse, _ = weighted_means(pooled, Rows(v), Rows(v * v))
-    own, own_mcse = baseline_means(baseline.at(other))
-    # The pooled error counts the contrast between the two runs as autocorrelation.
-    better = own_mcse < mean_mcse
-    mean, mean_mcse = np.where(better, own, mean), np.where(better, own_mcse, mean_mcse)
-    change = mean - baseline.centre
+    plain = ~pooled.circular & np.isnan(pooled.levels)
+    with np.errstate(invalid="ignore"):
+        influence = pool.new * (pooled.values - mean).T[plain]
+        mean_mcse[0, plain] = np.sqrt(pool.variance(influence))
+    change = np.where((baseline.sd == 0) & (pooled.sd == 0), 0.0, mean - baseline.centre)
     distance = np.r_[joint[0], np.where(marginal > joint[0], joint[0], marginal)][None]
     return Estimates(
         distance=distance,
@@ -128,7 +147,8 @@ def _binned(pool: Pool, index: Array) -> Chord:
     # Half a draw's mass keeps the slopes finite in bins that one side never visited.
     floor = 0.5 / len(index)
     ratio = np.sqrt((new + floor) / (old + floor))
-    influence = pool.old * (1 - ratio[index]) + pool.new * (1 - 1 / ratio[index])
+    overlap = 1 - squared / 2
+    influence = pool.old * (overlap - ratio[index]) + pool.new * (overlap - 1 / ratio[index])
 
     # A noisy bin shortens √(PQ) by √(PQ)·Var(log P/Q) / 8 on average.
     contrast = pool.old / (old + floor)[index] - pool.new / (new + floor)[index]

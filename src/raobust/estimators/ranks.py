@@ -55,7 +55,7 @@ class RankBins:
 
 def coarsen(fine: Array) -> Array:
     """Sums over coarse bins from `(q, fine bins, ...)` sums."""
-    return fine.reshape(len(fine), -1, FINE_PER_COARSE, *fine.shape[2:]).sum(axis=2)
+    return np.add.reduce([fine[:, start::FINE_PER_COARSE] for start in range(FINE_PER_COARSE)])
 
 
 def lingering(index: Array, counts: Array) -> Array:

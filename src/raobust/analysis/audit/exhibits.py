@@ -1,0 +1,127 @@
+"""The tables behind the report's pictures and appendices."""
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import softmax
+
+from raobust.analysis.refitting import Refitter
+from raobust.analysis.study import Study
+from raobust.analysis.trials import REFIT, REWEIGHT, Trials
+from raobust.arrays import Array
+from raobust.densities.defaults import summary
+from raobust.estimators.means import baseline_means
+from raobust.estimators.status import OK
+from raobust.fit.changes import log_ratio
+from raobust.fit.fit import Fit
+from raobust.fit.inputs import Input
+
+_OVERLAYS = 6
+_POINTS = 80
+
+
+def tried(trials: Trials) -> pd.DataFrame:
+    """How many perturbations of each input there were, and how many fell short of `ok`."""
+    table = pd.DataFrame({key: trials.about[key] for key in ("kind", "input")})
+    table["short"] = trials.estimates.status[:, 0] != OK
+    counts = table.groupby(["kind", "input"], sort=False)["short"].agg(count="size", not_ok="sum")
+    return counts.reset_index()
+
+
+def priors(fit: Fit) -> pd.DataFrame:
+    """Every known distribution of the model, with its keywords spelled out."""
+    rows = []
+    for name, site in fit._sites.items():
+        source = Input(fit, site)
+        roles = {
+            "free": "latent" if name in fit._structure.latent else "prior",
+            "observed": "likelihood",
+        }
+        if source.constant is not None:
+            text = str(source.constant) if site.event_shape else summary(source.constant)
+        elif hasattr(fit._model, "describe"):
+            text = fit._model.describe(name)
+        else:
+            text = _with_arguments(source)
+        rows.append((name, roles.get(site.role, "factor"), int(np.prod(site.shape)), text))
+    return pd.DataFrame(rows, columns=["name", "role", "elements", "distribution"])
+
+
+def baseline(study: Study, count: int) -> pd.DataFrame:
+    """The baseline mean and sd of the first `count` quantities."""
+    quantities = study.quantities.take(slice(count))
+    mean, mcse = baseline_means(quantities)
+    return pd.DataFrame(
+        {"quantity": quantities.names, "mean": mean, "mcse": mcse, "sd": quantities.sd}
+    )
+
+
+def overlays(refitter: Refitter, trials: Trials, count: int) -> pd.DataFrame:
+    """Baseline and perturbed densities for the largest `ok` move by each of the leading inputs."""
+    study, figures = refitter.study, trials.estimates
+    shown = (figures.status == OK) & ~trials.own_effect & np.isnan(trials.about["eps"])[:, None]
+    distances = np.where(shown, figures.distance, 0)[:, 1 : 1 + count]
+    largest = distances.max(axis=1, initial=0)
+    order = np.argsort(-largest, kind="stable")
+    leading = order[~pd.Index(trials.about["input"][order]).duplicated()][:_OVERLAYS]
+    parts = []
+    for row in leading[largest[leading] > 0].tolist():
+        column = int(distances[row].argmax())
+        values, old, new = _weighted_draws(refitter, trials, row, column)
+        if np.isfinite(values).all():
+            about = {"perturbation": trials.title(row), "quantity": study.quantities.names[column]}
+            parts.append(
+                pd.DataFrame({**about, "distance": largest[row], **_densities(values, old, new)})
+            )
+    columns = ["perturbation", "quantity", "distance", "axis", "x", "baseline", "perturbed"]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+
+
+def _weighted_draws(
+    refitter: Refitter, trials: Trials, row: int, column: int
+) -> tuple[Array, Array, Array]:
+    fit, one = refitter.study.fit, refitter.study.quantities.take(np.array([column]))
+    method = trials.method[row, 1 + column]
+    if method == REFIT:
+        evidence = refitter.evidence[trials.title(row)]
+        one = one.at(np.r_[one.values, evidence.values[:, [column]]])
+        old, new = evidence.pool.old, evidence.pool.new
+    else:
+        ratios = (
+            log_ratio(fit, trials.change(row)) if method == REWEIGHT else trials.log_ratios[row]
+        )
+        old, new = np.full(fit._n, 1 / fit._n), softmax(ratios)
+    return one.centre[0] + one.deviations[0] if one.circular[0] else one.values[:, 0], old, new
+
+
+def _densities(values: Array, old: Array, new: Array) -> dict[str, Array | str]:
+    levels, codes = np.unique(values, return_inverse=True)
+    if len(levels) <= _POINTS / 2:
+        masses = {"baseline": np.bincount(codes, old), "perturbed": np.bincount(codes, new)}
+        return {"axis": "discrete", "x": levels, **masses}
+    skewed = levels[0] > 0 and np.quantile(values, 0.995) > 10 * np.median(values)
+    values = np.log10(values) if skewed else values
+    ends = [
+        np.quantile(values, [0.002, 0.995], weights=w, method="inverted_cdf") for w in (old, new)
+    ]
+    edges = np.linspace(np.min(ends), np.max(ends), _POINTS + 1)
+    heights = (np.histogram(values, edges, weights=w)[0] / np.diff(edges) for w in (old, new))
+    smooth = [gaussian_filter1d(each, 1.5, mode="reflect") for each in heights]
+    x = (edges[1:] + edges[:-1]) / 2
+    return {
+        "axis": "log" if skewed else "linear",
+        "x": 10**x if skewed else x,
+        "baseline": smooth[0],
+        "perturbed": smooth[1],
+    }
+
+
+def _with_arguments(source: Input) -> str:
+    if not source.some_arguments:
+        return source.site.label
+    written = (
+        f"{key}={values.flat[0]:.6g}" if np.all(values == values.flat[0]) else f"{key}=…"
+        for key, values in source.some_arguments.items()
+    )
+    given = f", given {', '.join(sorted(source.site.parents))}" if source.site.parents else ""
+    return f"{source.site.family}({', '.join(written)}){given}"

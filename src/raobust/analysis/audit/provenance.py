@@ -1,0 +1,57 @@
+"""What a reader needs to repeat an audit: versions, the seed, and checksums of the inputs."""
+
+import hashlib
+import platform
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from raobust import __version__
+from raobust.analysis.refitting import Refitter
+
+_PACKAGES = {
+    "PyMC": ("pymc", "pytensor"),
+    "Bambi": ("bambi", "pymc", "pytensor"),
+    "NumPyro": ("numpyro", "jax"),
+}
+
+
+def provenance(refitter: Refitter) -> dict[str, Any]:
+    """Holds no clock time and no folder, so that the same audit gives the same file."""
+    fit = refitter.study.fit
+    packages = ("numpy", "scipy", "arviz-stats", *_PACKAGES.get(fit._model.framework, ()))
+    draws = hashlib.sha256()
+    for name in fit._parameters:
+        draws.update(np.ascontiguousarray(fit._draws[name], dtype="<f8").data)
+    return {
+        "versions": {
+            "raobust": __version__,
+            "python": platform.python_version(),
+            **{name: version(name) for name in packages},
+        },
+        "framework": fit._model.framework,
+        "observations": sum(len(outcome.cases) for outcome in fit._outcomes.values()),
+        "seed": refitter.seed,
+        "max_refits": refitter.budget if refitter.allowed else 0,
+        "refits": refitter.spent,
+        "sha256": [
+            {"name": "(posterior draws)", "digest": draws.hexdigest()},
+            *checksums(fit._files),
+        ],
+    }
+
+
+def checksums(paths: Iterable[Path]) -> list[dict[str, str]]:
+    """SHA-256 of each file; of a zarr folder, that of its files' digests in order of name."""
+    return [{"name": path.name, "digest": _digest(path)} for path in paths if path.exists()]
+
+
+def _digest(path: Path) -> str:
+    if path.is_dir():
+        parts = "".join(_digest(each) for each in sorted(path.rglob("*")) if each.is_file())
+        return hashlib.sha256(parts.encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,53 @@
+"""A finished audit: plain tables that can be stored and shown again without the fit."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from raobust.analysis.results import Result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Result):
+    """What `rb.audit` returns. docs/results.md describes each table."""
+
+    claims: pd.DataFrame
+    """One verdict for each claim."""
+    claim_values: pd.DataFrame
+    """Each claim under each perturbation."""
+    _tables: Mapping[str, pd.DataFrame]
+    """For the report: `tried`, `priors`, `baseline`, `overlays`, `tipping`, `tipping_curves` and
+    `fewest`."""
+    _provenance: Mapping[str, Any]
+    """Versions, the seed, the refit budget and the inputs' checksums."""
+    _inputs: tuple[Path, ...] = ()
+    """Files that no output may replace."""
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The report as one self-contained page, also written to `path` if there is one."""
+        from raobust.report.page import page
+
+        return self._deliver(page(self), path)
+
+    def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The whole result as strict JSON, which `rb.read_audit` opens again."""
+        from raobust.report.stored import to_json
+
+        return self._deliver(to_json(self), path)
+
+    def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The table of `to_frame`, in which no label can become a spreadsheet formula."""
+        from raobust.report.spreadsheet import to_csv
+
+        return self._deliver(to_csv(self._rows), path)
+
+    def _deliver(self, text: str, path: str | os.PathLike[str] | None) -> str:
+        from raobust.report.files import write_whole
+
+        if path is not None:
+            write_whole(Path(path), text, self._inputs)
+        return text

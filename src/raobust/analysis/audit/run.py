@@ -1,0 +1,203 @@
+"""The order of an audit's work."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raobust.analysis.audit import exhibits, verdicts
+from raobust.analysis.audit.defaults import likelihood_trials, prior_trials, with_geodesic
+from raobust.analysis.audit.provenance import provenance
+from raobust.analysis.audit.result import Audit
+from raobust.analysis.deleting import delete_cases, delete_groups
+from raobust.analysis.fewest import search
+from raobust.analysis.refitting import Refit, Refitter
+from raobust.analysis.shortfall import close
+from raobust.analysis.standing import FAILS, HOLDS, OPEN, Watched, watch, with_claims
+from raobust.analysis.study import Study
+from raobust.analysis.tipping import find_tip
+from raobust.analysis.trials import Trials, together
+from raobust.arrays import Array
+from raobust.errors import RaobustError, UnsupportedError
+from raobust.fit.changes import Change
+from raobust.fit.claims import read_claim
+from raobust.fit.deletions import Groups, find_groups, seen_groups
+from raobust.fit.fit import Fit
+from raobust.fit.inputs import top_level
+from raobust.fit.paths import Path
+from raobust.fit.perturbations import as_perturbations
+from raobust.fit.resolve import resolve
+from raobust.fit.selection import Selection, VarNames
+from raobust.fit.sweeps import Sweep
+from raobust.sources.load import as_fit
+
+_DEFAULT_ROWS = 2_000_000
+_FEWEST_QUANTITIES = 10
+_COLUMNS = (
+    "kind",
+    "input",
+    "eps",
+    "prior_distance",
+    "variable",
+    "case",
+    "own_effect",
+    "detail",
+    "note",
+)
+
+
+def audit(
+    fit: Fit,
+    var_names: VarNames = None,
+    claims: Iterable[str] | str = (),
+    alternatives: Any = (),
+    groups: Any = None,
+    refit: Refit = "auto",
+    *,
+    max_refits: int | None = None,
+    seed: int | None = None,
+) -> Audit:
+    """Try every change that the fit allows, rank them, and give a verdict on each claim.
+
+    Args:
+        fit: From `rb.load`.
+        var_names: As for `rb.sensitivity`.
+        claims: Such as `"P(beta[drug] < 0) > 0.9"`, `"mean(mu) > 1"` or `"quantile(mu, 0.05) > 0"`.
+        alternatives: Further perturbations, or statements such as `"tau ~ HalfNormal(5)"`.
+        groups: As for `rb.influence`, besides the grouping factors that the model shows.
+        refit: As for `rb.sensitivity`, as are `max_refits` and `seed`.
+    """
+    fit = as_fit(fit)
+    texts = [claims] if isinstance(claims, str) else list(claims or ())
+    read = list(
+        {claim.text: claim for claim in (read_claim(x, fit._selector) for x in texts)}.values()
+    )
+    asked = [item for each in as_perturbations(alternatives or ()) for item in resolve(fit, each)]
+    cases = sum(len(outcome.cases) for outcome in fit._outcomes.values())
+    factors = {name: each for name, each in seen_groups(fit).items() if len(each) < cases}
+    factors |= {} if groups is None else dict([find_groups(fit, groups)])
+    size = _size(fit, factors, asked)
+    selection, left_out = _watched(fit, var_names, size)
+    study = Study(fit, with_claims(selection, read))
+    refitter = Refitter(study, refit, max_refits, seed)
+    study.require_room(size)
+    study.note(*left_out)
+
+    parts = [*_asked_trials(study, asked), *prior_trials(study, read), *likelihood_trials(study)]
+    try:
+        parts.append(delete_cases(study, refitter.seed))
+    except UnsupportedError as error:
+        study.note(f"Not tried: the likelihood and the observations. {error}")
+    parts += [delete_groups(study, name, each, refitter.seed) for name, each in factors.items()]
+    trials = together(parts)
+    if not len(trials):
+        raise UnsupportedError(" ".join(["There is nothing to audit.", *study.notes]))
+
+    watched = watch(study, read)
+    refitter.settle(trials, _refit_order(refitter, watched, trials))
+    tips = [tip for each in watched if (tip := _tip(refitter, each, trials))]
+    notes = close(refitter, trials)
+    converged = fit._convergence.state != "failed"
+    holding = [
+        each.claim for each in watched if each.baseline.standing[0] == HOLDS and fit._outcomes
+    ]
+    tables = {
+        "tried": exhibits.tried(trials),
+        "priors": exhibits.priors(fit),
+        "baseline": exhibits.baseline(study, len(selection)),
+        "overlays": exhibits.overlays(refitter, trials, len(selection)),
+        "tipping": pd.DataFrame([tip.row for tip in tips]),
+        "tipping_curves": _stacked([tip.curve for tip in tips]),
+        "fewest": _stacked([search(fit, x, None, False, 0, 0).to_frame() for x in holding]),
+    }
+    return Audit(
+        _ranked(trials, study.quantities.names[: len(selection)]),
+        fit._convergence,
+        notes,
+        pd.DataFrame(
+            [verdicts.verdict(x, trials, converged) for x in watched], columns=verdicts.COLUMNS
+        ),
+        _stacked([verdicts.values(each, trials) for each in watched], verdicts.VALUE_COLUMNS),
+        tables,
+        provenance(refitter),
+        fit._files,
+    )
+
+
+def _size(fit: Fit, factors: dict[str, Groups], asked: Sequence[Change | Path | Sweep]) -> int:
+    """About how many perturbations there will be."""
+    cases = sum(len(outcome.cases) + 3 for outcome in fit._outcomes.values())
+    priors = sum(12 + 8 * prod(source.site.shape) for source in top_level(fit))
+    return cases + priors + sum(map(len, factors.values())) + sum(np.size(x.eps) for x in asked)
+
+
+def _watched(fit: Fit, var_names: VarNames, perturbations: int) -> tuple[Selection, list[str]]:
+    """Left to itself, a very large audit watches the smaller variables and says so."""
+    selection = fit._selection(var_names)
+    room = max(_DEFAULT_ROWS // max(perturbations, 1), _FEWEST_QUANTITIES)
+    if var_names is not None or len(selection) <= room:
+        return selection, []
+    note = (
+        f"Only {room:,} of the {len(selection):,} quantities were watched, the smaller variables "
+        "first. Choose others with var_names (--var); the joint distance bounds them all."
+    )
+    return Selection(sorted(selection.blocks, key=lambda block: len(block.names))).first(room), [
+        note
+    ]
+
+
+def _asked_trials(study: Study, asked: Sequence[Change | Path | Sweep]) -> list[Trials]:
+    parts = []
+    for item in asked:
+        offered = item.swapped if isinstance(item, Change) else None
+        if isinstance(item, Change) and offered is not None and item.kind == "prior":
+            parts += with_geodesic(study, offered, item)
+        else:
+            parts.append(study.run([item]))
+    return parts
+
+
+def _refit_order(refitter: Refitter, watched: Sequence[Watched], trials: Trials) -> Array:
+    """The rows that leave a claim open come first, and those that no verdict rests on last."""
+    rows = refitter.worst_first(trials)
+    urgency = verdicts.counted(trials).astype(int)
+    for each in watched:
+        standing = each.under(trials.estimates).standing
+        if each.baseline.standing[0] == HOLDS:
+            undecided = not (standing[verdicts.counted(trials)] == FAILS).any()
+            urgency = np.maximum(urgency, (urgency > 0) * (standing == OPEN) * (2 + undecided))
+    # Points on the way to a swap wait for its refit, which usually serves them too.
+    partway = ~np.isnan(trials.about["eps"])
+    return rows[np.lexsort((partway[rows], -urgency[rows]))]
+
+
+def _tip(refitter: Refitter, watched: Watched, trials: Trials) -> Any:
+    """The claim along the geodesic to the prior that is worst for it."""
+    gaps = watched.under(trials.estimates).gap
+    rows = np.flatnonzero((trials.about["kind"] == "prior") & np.isnan(trials.about["eps"]))
+    if watched.baseline.standing[0] != HOLDS:
+        return None
+    for row in rows[np.argsort(gaps[rows])][:3].tolist():
+        offered = trials.change(row).swapped
+        if offered is not None and offered.constant is not None:
+            try:
+                return find_tip(refitter, watched, Path(offered, np.ones(1)))
+            except RaobustError:  # no geodesic leads there
+                continue
+    return None
+
+
+def _ranked(trials: Trials, names: Sequence[str]) -> pd.DataFrame:
+    """By the largest move of a watched quantity that the change does not itself set free."""
+    figures = trials.estimates
+    moves = np.where(trials.own_effect, 0, figures.distance)[:, 1 : 1 + len(names)]
+    largest = np.fmax.reduce(moves, axis=1) if len(names) else figures.distance[:, 0]
+    order = np.argsort(-np.nan_to_num(largest, nan=np.pi), kind="stable")
+    rows = (order[:, None] * (1 + len(names)) + np.arange(1 + len(names))).ravel()
+    return trials.frame(names, _COLUMNS).take(rows).reset_index(drop=True)
+
+
+def _stacked(frames: Sequence[pd.DataFrame], columns: Sequence[str] = ()) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=list(columns))

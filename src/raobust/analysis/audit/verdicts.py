@@ -1,0 +1,103 @@
+"""From a claim's standing under each perturbation to one verdict."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raobust.analysis.standing import FAILS, HOLDS, OPEN, Watched
+from raobust.analysis.trials import Trials
+from raobust.arrays import Array
+from raobust.estimators.status import OK
+
+COLUMNS = (
+    "claim",
+    "value",
+    "mcse",
+    "margin",
+    "verdict",
+    "worst_perturbation",
+    "worst_value",
+    "bound",
+    "smallest_perturbation",
+    "smallest_value",
+    "smallest_distance",
+    "tried",
+    "open",
+    "reason",
+)
+VALUE_COLUMNS = (
+    *("claim", "perturbation", "eps", "kind", "input", "distance"),
+    *("value", "mcse", "bound", "status", "method", "standing"),
+)
+
+
+def counted(trials: Trials) -> Array:
+    """The rows that verdicts rest on."""
+    return np.asarray(trials.about["kind"] != "prior power")
+
+
+def verdict(watched: Watched, trials: Trials, converged: bool) -> dict[str, Any]:
+    """Robust only if every perturbation that counts was shown to leave the claim standing."""
+    claim, baseline, under = watched.claim, watched.baseline, watched.under(trials.estimates)
+    rows = np.flatnonzero(counted(trials))
+    failing, still_open = (rows[under.standing[rows] == each] for each in (FAILS, OPEN))
+    row: dict[str, Any] = dict.fromkeys(COLUMNS, np.nan)
+    row |= {"claim": claim.text, "value": baseline.value[0], "mcse": baseline.mcse[0]}
+    row |= {
+        "margin": watched.margin,
+        "bound": claim.bound,
+        "tried": len(rows),
+        "open": len(still_open),
+    }
+    row |= {"worst_perturbation": "", "smallest_perturbation": "", "reason": ""}
+
+    contenders = failing if len(failing) else rows[np.isfinite(under.gap[rows])]
+    if len(contenders):
+        worst = contenders[np.argmin(claim.direction * under.value[contenders])]
+        row |= {"worst_perturbation": trials.title(worst), "worst_value": under.value[worst]}
+
+    if not converged:
+        return row | _undetermined("the baseline has not converged")
+    if baseline.standing[0] == FAILS:
+        return row | {"verdict": "not_supported"}
+    if baseline.standing[0] != HOLDS:
+        return row | _undetermined("at the baseline it is within Monte Carlo error of its bound")
+    if len(failing):
+        distances = trials.estimates.distance[:, 0]
+        smallest = failing[np.argmin(distances[failing])]
+        row |= {
+            "smallest_perturbation": trials.title(smallest),
+            "smallest_value": under.value[smallest],
+        }
+        return row | {"verdict": "fragile", "smallest_distance": distances[smallest]}
+    if not len(rows):
+        return row | _undetermined("the fit allowed no perturbation that a verdict can rest on")
+    if len(still_open):
+        return row | _undetermined(_why_open(trials, still_open, under.status))
+    return row | {"verdict": "robust"}
+
+
+def values(watched: Watched, trials: Trials) -> pd.DataFrame:
+    """The claim under every perturbation."""
+    about = {key: trials.about[key] for key in ("perturbation", "eps", "kind", "input")}
+    distance = trials.estimates.distance[:, 0]
+    return pd.DataFrame(
+        {"claim": watched.claim.text, **about, "distance": distance, **watched.columns(trials)}
+    )
+
+
+def _undetermined(reason: str) -> dict[str, str]:
+    return {"verdict": "undetermined", "reason": reason}
+
+
+def _why_open(trials: Trials, rows: Array, status: Array) -> str:
+    causes = []
+    for chosen, cause in (
+        (rows[status[rows] != OK], "could not be judged reliably"),
+        (rows[status[rows] == OK], "brought it within Monte Carlo error of its bound"),
+    ):
+        if len(chosen):
+            others = f" and {len(chosen) - 1:,} more" if len(chosen) > 1 else ""
+            causes.append(f"{trials.title(chosen[0])}{others} {cause}")
+    return "; ".join(causes)

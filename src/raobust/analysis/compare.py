@@ -1,0 +1,80 @@
+"""`rb.compare_draws`: marginal distances between two sets of draws."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from raobust.analysis.results import Comparison
+from raobust.errors import RaobustError
+from raobust.estimators.chord import angle_of
+from raobust.estimators.means import baseline_means
+from raobust.estimators.pooled import Pool, pooled_chord
+from raobust.estimators.quantities import Quantities, wrap
+from raobust.fit.fit import Fit
+from raobust.fit.selection import VarNames
+from raobust.sources.load import as_fit
+
+# The chord's error is measured at the observed gap, which makes this about a 1% test.
+_NOISE_ERRORS = 1.5
+_NAMES_LISTED = 5
+
+
+def compare_draws(fit_a: Fit, fit_b: Fit, var_names: VarNames = None) -> Comparison:
+    """The distance between each quantity's two marginal posteriors, from the draws alone.
+
+    `within_noise` is true where two runs of one posterior could differ as much. `mean` is that
+    of `fit_b`, and `shift` is in the standard deviations of `fit_a`.
+    """
+    fits = as_fit(fit_a), as_fit(fit_b)
+    first, second, notes = _shared(fits[0]._select(var_names), fits[1]._select(var_names))
+    pooled = first.at(np.concatenate([first.values, second.values]))
+    pool = Pool.from_labels(len(first.values), len(second.values))
+    figures = np.full((len(first), 3), np.nan)
+    for row, values in zip(figures, pooled.sortable, strict=True):
+        if not np.isnan(values).any():
+            chord = pooled_chord(pool, values)
+            row[:] = *chord.distance(), angle_of(_NOISE_ERRORS * np.sqrt(chord.variance))
+    distance, mcse, noise = figures.T
+    mean, mean_mcse = baseline_means(second)
+    change = np.where((first.sd == 0) & (pooled.sd == 0), 0.0, mean - first.centre)
+
+    checks = [fit._convergence for fit in fits]
+    if checks[1].state != "converged":
+        verb = "has not converged" if checks[1].state == "failed" else "needs care"
+        notes.insert(0, f"The second fit {verb}: {checks[1].message}.")
+    status = "rough" if any(each.state == "failed" for each in checks) else "ok"
+    rows = {
+        "perturbation": "second fit",
+        "quantity": first.names,
+        "distance": distance,
+        "mcse": mcse,
+        "pareto_k": np.nan,
+        "status": np.where(np.isnan(distance), "unreliable", status),
+        "method": "two-sample",
+        "mean": mean,
+        "mean_mcse": mean_mcse,
+        "shift": first.in_sds(np.where(first.circular, wrap(change), change)),
+        "within_noise": distance <= noise,
+    }
+    return Comparison(pd.DataFrame(rows), checks[0], tuple(notes))
+
+
+def _shared(first: Quantities, second: Quantities) -> tuple[Quantities, Quantities, list[str]]:
+    """The quantities that both fits have, matched by label; an angle in either is one in both."""
+    places = pd.Index(second.names).get_indexer(first.names)
+    if not (places >= 0).any():
+        raise RaobustError(
+            f"The fits have no quantity in common: one has {', '.join(first.names[:3]) or 'none'} "
+            f"and the other {', '.join(second.names[:3]) or 'none'}. Give them the same names."
+        )
+    alone = sorted(set(first.names) ^ set(second.names))
+    more = f" and {len(alone) - _NAMES_LISTED} more" if len(alone) > _NAMES_LISTED else ""
+    notes = [f"In only one of the fits, and left out: {', '.join(alone[:_NAMES_LISTED])}{more}."]
+    first, second = first.take(np.flatnonzero(places >= 0)), second.take(places[places >= 0])
+    circular = first.circular | second.circular
+    return (
+        replace(first, circular=circular),
+        replace(second, circular=circular),
+        notes[: len(alone)],
+    )

@@ -1,0 +1,162 @@
+"""`rb.fewest_to_overturn`: a small set of observations whose loss overturns a claim."""
+
+from functools import partial
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from raobust.analysis.refitting import Refit, Refitter
+from raobust.analysis.results import Fewest
+from raobust.analysis.standing import FAILS, HOLDS, OPEN, Watched, watch, with_claims
+from raobust.analysis.study import Study
+from raobust.analysis.trials import Trials
+from raobust.arrays import Array
+from raobust.errors import RaobustError
+from raobust.estimators.status import OK
+from raobust.fit.changes import Change
+from raobust.fit.claims import DECIDING, Claim, read_claim
+from raobust.fit.deletions import Deletion, deletion_change, freed_mass
+from raobust.fit.fit import Fit
+from raobust.fit.selection import Selection
+from raobust.fit.slabs import map_slabs
+from raobust.progress import progress
+from raobust.sources.load import as_fit
+
+_MOST_BY_DEFAULT = 500
+
+
+def fewest_to_overturn(
+    fit: Fit,
+    claim: str,
+    refit: Refit = "auto",
+    *,
+    at_most: int | None = None,
+    max_refits: int | None = None,
+    seed: int | None = None,
+) -> Fewest:
+    """An upper bound on how few observations must go for a claim to fail.
+
+    Observations are ranked by their first-order effect, and the leading ones are left out
+    together until reweighting or a refit confirms that the claim fails. A smaller set may exist.
+    `at_most` ends the search: by default at half the observations, and at 500.
+    """
+    fit = as_fit(fit)
+    if at_most is not None and (not isinstance(at_most, Integral) or at_most < 1):
+        raise RaobustError(f"at_most must be a whole number, 1 or more; got {at_most!r:.60}.")
+    return search(fit, read_claim(claim, fit._selector), at_most, refit, max_refits, seed)
+
+
+def search(
+    fit: Fit,
+    claim: Claim,
+    at_most: int | None,
+    refit: Refit,
+    max_refits: int | None,
+    seed: int | None,
+) -> Fewest:
+    """The same, for a claim that has been read."""
+    study = Study(fit, with_claims(Selection(), [claim]))
+    refitter = Refitter(study, refit, max_refits, seed)
+    (watched,) = watch(study, [claim])
+    ranked = _ranked(study, claim, at_most)
+    trials = _nested(study, ranked)
+    if watched.baseline.standing[0] == HOLDS:
+        _confirm(refitter, watched, trials)
+    study.conclude(trials)
+    curve = pd.DataFrame({"count": 1 + np.arange(len(trials)), **watched.columns(trials)})
+    standing, start = watched.under(trials.estimates).standing, watched.baseline.standing[0]
+
+    cases: dict[str, list[object]] = {}
+    last = curve.iloc[-1]
+    if start == HOLDS and (standing == FAILS).any():
+        count = int(np.argmax(standing == FAILS)) + 1
+        outcome, last = "overturned", curve.iloc[count - 1]
+        for name, elements in _deletion(ranked[:count]).items():
+            cases[name] = fit._outcomes[name].case_labels[elements].tolist()
+        study.note("This is an upper bound: a smaller set of observations may overturn the claim.")
+    elif start == HOLDS and standing[-1] == HOLDS:
+        outcome = "not_found"
+        study.note(f"The {len(ranked)} most adverse observations do not overturn it; others might.")
+    else:
+        outcome = "fails_at_baseline" if start == FAILS else "unknown"
+        if start == HOLDS:
+            study.note(f"The larger sets could not be judged reliably. {refitter.remedy}")
+    names = [f"{name}[{label}]" for name, labels in cases.items() for label in labels]
+    row = {
+        "claim": claim.text,
+        "outcome": outcome,
+        "count": len(names) or np.nan,
+        "cases": ", ".join(names),
+    }
+    row |= {key: last[key] if cases else np.nan for key in ("value", "mcse")}
+    row |= {"status": "ok" if start == FAILS else last["status"], "method": last["method"]}
+    return Fewest(pd.DataFrame([row]), fit._convergence, tuple(study.notes), cases, curve)
+
+
+def _ranked(study: Study, claim: Claim, at_most: int | None) -> list[tuple[str, int]]:
+    """Outcome and element, most adverse first: deleting one moves `E f` by about `−Cov(f, ℓ)`."""
+    support = claim.sign * study.quantities.deviations[DECIDING]
+    if not support.any() and claim.boundary is not None:
+        # No draw crosses the line, so follow the distance from it instead.
+        read = study.fit._selector.expression(claim.boundary).evaluate
+        support = np.abs(np.ravel(read(study.fit._draws)))
+        support = support - support.mean()
+    cases, effects = [], []
+    for name, outcome in study.fit._require_outcomes().items():
+        with progress(f"Ranking the observations of {name}", len(outcome.case_labels)) as advance:
+            parts = map_slabs(partial(np.matmul, support), outcome.slabs, advance)
+        effects.append(np.concatenate(parts)[outcome.cases])
+        cases += [(name, element) for element in outcome.cases.tolist()]
+    effect = np.concatenate(effects)
+    limit = at_most or min(len(cases) // 2, _MOST_BY_DEFAULT)
+    count = max(min(limit, int((effect > 0).sum())), 1)
+    return [cases[i] for i in np.argsort(-effect, kind="stable")[:count]]
+
+
+def _nested(study: Study, ranked: list[tuple[str, int]]) -> Trials:
+    """The first observation left out, then the first two, and so on."""
+    fit = study.fit
+    study.require_room(len(ranked))
+    terms: Array = sum(  # type: ignore[assignment]
+        outcome.sums(
+            [np.array([element] * (owner == name), dtype=int) for owner, element in ranked]
+        )
+        for name, outcome in fit._outcomes.items()
+    )
+    labels = [f"without the {count} most adverse" for count in range(1, len(ranked) + 1)]
+
+    def change(row: int) -> Change:
+        return deletion_change(fit, _deletion(ranked[: row + 1]), labels[row])
+
+    estimates = study.kernel.of_log_ratios(np.cumsum(terms, axis=1), sign=-1)
+    trials = Trials.of(estimates, change, perturbation=labels, kind="data")
+    trials.allow_for(freed_mass(fit, list(fit._outcomes)))
+    return trials
+
+
+def _confirm(refitter: Refitter, watched: Watched, trials: Trials) -> None:
+    """Refit larger and larger sets until one overturns the claim, then bisect."""
+    tried: set[int] = set()
+    while True:
+        now = watched.under(trials.estimates)
+        failing = np.flatnonzero(now.standing == FAILS)
+        end = failing[0] if len(failing) else len(trials)
+        trusted = (now.status[:end] == OK) | (now.standing[:end] != OPEN)
+        known = np.flatnonzero(trusted)
+        first = known[-1] + 1 if len(known) else 0
+        waiting = [row for row in range(first, end) if row not in tried]
+        if not waiting:
+            return
+        guess = (first + end - 1) // 2 if len(failing) else 2 * first
+        row = min(waiting, key=lambda each: abs(each - guess))
+        tried.add(row)
+        spent = refitter.spent
+        refitter.settle(trials, [row])
+        if refitter.spent == spent:
+            return
+
+
+def _deletion(cases: list[tuple[str, int]]) -> Deletion:
+    names = dict.fromkeys(name for name, _ in cases)
+    return {name: np.array([x for owner, x in cases if owner == name]) for name in names}

@@ -1,0 +1,136 @@
+"""`rb.local_sensitivity`: derivatives along a contamination at `eps = 0`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raobust.analysis.results import LocalSensitivity
+from raobust.analysis.study import Study
+from raobust.analysis.trials import JOINT
+from raobust.arrays import Array
+from raobust.densities.base import Density
+from raobust.densities.distance import check_normalised
+from raobust.errors import RaobustError
+from raobust.estimators.batches import standard_error
+from raobust.estimators.joint import joint_distance
+from raobust.estimators.quantities import Quantities
+from raobust.estimators.status import OK, ROUGH, STATUS_NAMES, UNRELIABLE
+from raobust.estimators.weights import Weights
+from raobust.fit.candidates import candidate
+from raobust.fit.changes import log_ratio
+from raobust.fit.fit import Fit
+from raobust.fit.inputs import Input
+from raobust.fit.paths import Path
+from raobust.fit.perturbations import Contaminate, as_perturbations
+from raobust.fit.resolve import resolve
+from raobust.fit.selection import Selection, VarNames
+from raobust.fit.swaps import swap_change
+from raobust.sources.load import as_fit
+
+_NEGLIGIBLE_MASS = 1e-4
+_UNSEEN_SHARE = 0.05
+
+Row = tuple[str, str, float, float, int]
+"""The measure, the quantity, the value, its error and its status."""
+
+
+def local_sensitivity(
+    fit: Fit, contamination: Any, var_names: VarNames = None, against: Any = None
+) -> LocalSensitivity:
+    """How fast things change as a contamination begins.
+
+    The measures are the derivatives in `eps` of each posterior `mean`, of the `bayes_factor` of
+    the contaminated prior against the rival prior `against`, and of the `distance`, and the
+    second derivative of the `squared_distance`. The contamination's own `eps` plays no part.
+    """
+    fit = as_fit(fit)
+    study = Study(fit, fit._selection(var_names))
+    asked = as_perturbations(contamination)
+    if not asked or not all(isinstance(each, Contaminate) for each in asked):
+        raise RaobustError(
+            "Local sensitivity follows a path: give it rb.contaminate(name, toward)."
+        )
+    paths = [path for each in asked for path in resolve(fit, each) if isinstance(path, Path)]
+    study.require_room(len(paths))
+    sources = {path.toward.input.name: path.toward.input for path in paths}
+    rivals = {} if against is None else {name: _rival(x, against) for name, x in sources.items()}
+    least = ROUGH if fit._convergence.state == "failed" else OK
+    rows = []
+    for path in paths:
+        study.note(*path.notes)
+        floor = max(least, _support_status(study, path))
+        with np.errstate(all="ignore"):
+            measures = list(
+                _measures(study.quantities, path.score(), rivals.get(path.toward.input.name))
+            )
+        for measure, quantity, value, mcse, status in measures:
+            status = max(status, floor) if np.isfinite(value + mcse) else UNRELIABLE
+            rows.append(
+                (path.label, measure, quantity, value, mcse, STATUS_NAMES[status], path.length)
+            )
+    columns = ["perturbation", "measure", "quantity", "value", "mcse", "status", "prior_distance"]
+    return LocalSensitivity(
+        pd.DataFrame(rows, columns=columns), fit._convergence, tuple(study.notes)
+    )
+
+
+def _measures(
+    quantities: Quantities, score: Array, rival: tuple[Array, int] | None
+) -> Iterator[Row]:
+    centred = score - score.mean()
+    sd = centred.std()
+    # A mean needs the score's tail to be light enough, and a variance needs its square's.
+    log_size = np.log1p(np.abs(centred) / (sd or 1.0))
+    tails = joint_distance(Weights(np.array([log_size, 2 * log_size])))
+    (first, second), allowance = tails.status, tails.tail_allowance
+
+    h = quantities.deviations.copy()
+    angles = h[quantities.circular]
+    h[quantities.circular] = np.sin(angles) / np.cos(angles).mean(axis=1, keepdims=True)
+    products = h * centred
+    errors = allowance[0] * standard_error(products)
+    for name, value, mcse in zip(quantities.names, products.mean(axis=1), errors, strict=True):
+        yield "mean", name, value, mcse, first
+
+    if rival is not None:
+        ratios, status = rival
+        value = score.mean() / ratios.mean()
+        mcse = allowance[0] * standard_error(score - value * ratios) / ratios.mean()
+        yield "bayes_factor", JOINT, value, float(mcse), max(first, status)
+
+    variance_error = float(allowance[1] * standard_error(centred**2))
+    yield "distance", JOINT, sd / 2, variance_error / (4 * (sd or 1.0)), second
+    yield "squared_distance", JOINT, sd**2 / 2, variance_error / 2, second
+
+
+def _rival(source: Input, against: Any) -> tuple[Array, int]:
+    """`π₁ / π₀` at the draws, whose mean is the inverse Bayes factor, and that mean's status."""
+    offered = candidate(source, against)
+    if isinstance(offered.sample, Density):
+        check_normalised(offered.sample)
+    change = swap_change(offered)
+    status = Study(source.fit, Selection()).of_changes([change]).estimates.status[0, 0]
+    with np.errstate(over="ignore"):
+        return np.exp(log_ratio(source.fit, change)), int(status)
+
+
+def _support_status(study: Study, path: Path) -> int:
+    """The derivatives are exact only for a contaminant within the baseline's support."""
+    unseen, bounds = path.unseen(np.ones(1)), path.toward.bounds
+    name, (lower, upper) = path.toward.input.name, path.toward.input.site.bounds
+    if np.any(unseen.past_draws > _UNSEEN_SHARE):
+        study.note(f"A contaminant favours values of {name} that the draws never visited.")
+        return UNRELIABLE
+    pressed = np.any(unseen.past_bound > _NEGLIGIBLE_MASS)
+    outside = bounds is not None and np.any((bounds[0] < lower) | (bounds[1] > upper))
+    if outside and path.ends is not None:
+        outside = np.any(path.ends[1].cdf(lower) + path.ends[1].sf(upper) > _NEGLIGIBLE_MASS)
+    if not (pressed or outside):
+        return OK
+    study.note(
+        f"A contaminant has mass outside the baseline's support for {name}, which the "
+        "derivatives leave out. If the variable cannot go there, give its bounds."
+    )
+    return UNRELIABLE if pressed else ROUGH

@@ -1,0 +1,139 @@
+"""What the analyses return. Each prints, plots and converts to a tidy table."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from raobust.analysis.trials import JOINT
+from raobust.errors import RaobustError, unknown_name
+from raobust.fit.convergence import Convergence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A table of figures, with what a reader must know to trust them."""
+
+    _rows: pd.DataFrame
+    convergence: Convergence
+    """Of the baseline."""
+    notes: tuple[str, ...]
+    """What was assumed, what could not be judged, and the remedy."""
+
+    def to_frame(self) -> pd.DataFrame:
+        """The figures as a tidy table. docs/results.md describes the columns."""
+        return self._rows.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the result, on new axes unless some are given."""
+        from raobust.plots.results import plot_result
+
+        return plot_result(self, ax)
+
+    def __repr__(self) -> str:
+        from raobust.report.terminal import plain_text
+
+        return plain_text(self)
+
+    def _repr_html_(self) -> str:
+        from raobust.report.notebook import notebook_html
+
+        return notebook_html(self)
+
+
+class Sensitivity(Result):
+    """How far each perturbation moves the posterior and each quantity."""
+
+    def nearest(self, eps: float | None = None) -> pd.DataFrame:
+        """The rows of the perturbed posterior nearest the baseline; by default at the last `eps`."""
+        return self._extreme(eps, farthest=False)
+
+    def farthest(self, eps: float | None = None) -> pd.DataFrame:
+        """The rows of the perturbed posterior farthest from it; by default at the last `eps`."""
+        return self._extreme(eps, farthest=True)
+
+    def range(self, quantity: str, eps: float | None = None) -> pd.DataFrame:
+        """The rows with a quantity's `lowest` and `highest` posterior mean over the class.
+
+        All fractions count unless `eps` picks one. Each end has the worst status in the class,
+        since a figure that is not `ok` may hide a wider range.
+        """
+        rows = self._rows if eps is None else self._at(eps)
+        known = rows["quantity"][rows["quantity"] != JOINT].unique()
+        if quantity not in known:
+            raise RaobustError(
+                f"{unknown_name('quantity', quantity, known)} var_names adds others."
+            )
+        rows = rows[rows["quantity"] == quantity]
+        means = rows["mean"].to_numpy()
+        # NumPy, unlike pandas, picks a NaN first: a failed figure is never skipped.
+        ends = rows.iloc[[np.argmin(means), np.argmax(means)]]
+        return ends.assign(status=rows["status"].max()).set_axis(["lowest", "highest"])
+
+    def _at(self, eps: float | None) -> pd.DataFrame:
+        rows = self._rows
+        fractions = rows["eps"].dropna().unique() if "eps" in rows else []
+        if eps is None and not len(fractions):
+            return rows
+        wanted = max(fractions) if eps is None else eps
+        if not np.isclose(fractions, wanted).any():
+            raise unknown_name("eps", wanted, fractions)
+        return rows[np.isclose(rows["eps"], wanted) | rows["eps"].isna()]
+
+    def _extreme(self, eps: float | None, farthest: bool) -> pd.DataFrame:
+        rows = self._at(eps)
+        starts = np.flatnonzero(rows["quantity"] == JOINT)
+        pick: Any = np.argmax if farthest else np.argmin
+        start = starts[pick(rows["distance"].to_numpy()[starts])]
+        return rows.iloc[start : start + len(rows) // len(starts)].reset_index(drop=True)
+
+
+class Influence(Result):
+    """How far the loss of each observation, or group, moves the posterior and each quantity."""
+
+
+class Comparison(Result):
+    """Marginal distances between two sets of draws."""
+
+
+class LocalSensitivity(Result):
+    """Derivatives along each contamination at `eps = 0`."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TippingPoint(Result):
+    """Where along each path a claim stops holding."""
+
+    curve: pd.DataFrame
+    """The claim's `value`, `mcse`, `status` and `bound` by `perturbation` and `eps`."""
+    _priors: tuple[tuple[Any, Any], ...]
+    """For each row the baseline prior and the prior at which it tips, or None."""
+
+    @property
+    def eps(self) -> float:
+        """The earliest tipping point; NaN if no path tips."""
+        return float(self._rows["eps"].min())
+
+    @property
+    def prior(self) -> Any:
+        """The prior at the earliest tipping point, or None if there is no one such density."""
+        return None if np.isnan(self.eps) else self._priors[int(self._rows["eps"].argmin())][1]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fewest(Result):
+    """A small set of observations whose loss overturns a claim: an upper bound on the fewest."""
+
+    cases: dict[str, list[Any]]
+    """Their labels by outcome, as `rb.drop` takes them; empty unless a set was confirmed."""
+    curve: pd.DataFrame
+    """The claim's `value`, `mcse`, `status` and `bound` by the `count` left out."""
+
+    @property
+    def count(self) -> int | None:
+        """How many they are; None unless a set was confirmed."""
+        return sum(map(len, self.cases.values())) or None

@@ -1,0 +1,103 @@
+"""How a claim stands at the baseline and under each perturbation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from raobust.analysis.study import Study
+from raobust.analysis.trials import METHOD_NAMES, Trials
+from raobust.arrays import Array
+from raobust.estimators.estimates import Estimates
+from raobust.estimators.status import ENOUGH_DRAWS, OK, STATUS_NAMES
+from raobust.fit.claims import BORDER, DECIDING, SHOWN, Claim
+from raobust.fit.selection import Selection
+
+HOLDS, OPEN, FAILS = range(3)
+STANDING_NAMES = ("holds", "open", "fails")
+
+_ERRORS_TO_SETTLE = 2.5
+_ERRORS_TO_CLEAR = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """A claim under `m` perturbations."""
+
+    value: Array
+    mcse: Array
+    gap: Array
+    """Of the deciding probability or mean from its threshold; negative where the claim fails."""
+    gap_mcse: Array
+    status: Array
+    standing: Array
+
+
+class Watched:
+    """A claim whose quantities start at `column` of a study's."""
+
+    def __init__(self, study: Study, claim: Claim, column: int) -> None:
+        self.claim, self._column, self._n = claim, column, study.fit._n
+        unweighted = study.kernel.of_slab(np.zeros((study.fit._n, 1)))
+        self._deciding = unweighted.mean[0, column + DECIDING]
+        self.baseline = self.under(unweighted)
+        if study.fit._convergence.state == "failed":
+            self.baseline.standing[:] = OPEN
+
+    @property
+    def margin(self) -> float:
+        """No posterior nearer than this can overturn the claim. NaN for a mean."""
+        return (
+            np.nan if self.claim.statistic == "mean" else float(self.claim.on_arc(self._deciding))
+        )
+
+    def under(self, figures: Estimates) -> Standing:
+        """An `ok` figure settles a row when it is clear of its error.
+
+        Any other row can only clear the claim, when its weights have enough effective draws and
+        the claim would survive twice the move seen. It never overturns one.
+        """
+        claim, first = self.claim, self._column
+        deciding, error = (each[:, first + DECIDING] for each in (figures.mean, figures.mean_mcse))
+        if claim.statistic != "mean":
+            border = np.maximum(figures.mean[:, first + BORDER], 1 / self._n)
+            error = np.hypot(error, border)
+        gap, status = claim.gap(deciding), figures.status[:, 1 + first + DECIDING]
+        move = np.abs(claim.on_arc(deciding) - claim.on_arc(self._deciding))
+        cleared = claim.on_arc(deciding - claim.sign * _ERRORS_TO_CLEAR * error) - move > 0
+        ok = status == OK
+        holds = np.where(
+            ok, gap > _ERRORS_TO_SETTLE * error, cleared & (figures.effective > ENOUGH_DRAWS)
+        )
+        fails = ok & (gap < -_ERRORS_TO_SETTLE * error)
+        shown_error = (
+            error if claim.statistic == "probability" else figures.mean_mcse[:, first + SHOWN]
+        )
+        value = figures.mean[:, first + SHOWN]
+        if claim.statistic == "probability":
+            value = np.clip(value, 0, 1)
+        standing = np.select([holds, fails], [HOLDS, FAILS], OPEN)
+        return Standing(value, shown_error, gap, error, status, standing)
+
+    def columns(self, trials: Trials) -> dict[str, Array]:
+        """The claim under each trial, as the columns of a table."""
+        standing = self.under(trials.estimates)
+        return {
+            "value": standing.value,
+            "mcse": standing.mcse,
+            "bound": np.full(len(trials), self.claim.bound),
+            "status": np.array(STATUS_NAMES)[standing.status],
+            "method": np.array(METHOD_NAMES)[trials.method[:, 1 + self._column + DECIDING]],
+            "standing": np.array(STANDING_NAMES)[standing.standing],
+        }
+
+
+def with_claims(selection: Selection, claims: Sequence[Claim]) -> Selection:
+    """The selection followed by each claim's quantities."""
+    return sum((claim.quantities for claim in claims), selection)
+
+
+def watch(study: Study, claims: Sequence[Claim]) -> list[Watched]:
+    """The claims of a study whose selection came from `with_claims`."""
+    starts = len(study.selection) - np.cumsum([len(each.quantities) for each in claims[::-1]])[::-1]
+    return [Watched(study, claim, int(start)) for claim, start in zip(claims, starts, strict=True)]

@@ -1,0 +1,161 @@
+"""One fit and its watched quantities, reweighted under any number of changes."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from raobust.analysis.trials import Trials, together
+from raobust.arrays import Array, Draws
+from raobust.errors import RaobustError
+from raobust.estimators.estimates import Estimates
+from raobust.estimators.kernel import Kernel
+from raobust.estimators.quantities import Quantities
+from raobust.estimators.status import OK, ROUGH
+from raobust.estimators.weights import GeodesicWeights
+from raobust.fit.changes import Change, log_ratio
+from raobust.fit.fit import Fit
+from raobust.fit.paths import Path
+from raobust.fit.selection import Selection
+from raobust.fit.sweeps import Sweep
+from raobust.fit.target import draw_count
+from raobust.fit.unseen import Unseen
+from raobust.geometry.sphere import geodesic_weights
+from raobust.limits import MAX_RESULT_ROWS
+from raobust.progress import progress
+
+UNCONVERGED = "the baseline has not converged"
+_CHANGES_PER_BLOCK = 256
+# Draws stored to six digits can tie, which unsettles a few neighbours in the order.
+_SHARE_IN_ORDER = 0.995
+
+
+class Study:
+    """Turns changes into trials, and gathers the notes that they raise."""
+
+    def __init__(self, fit: Fit, selection: Selection) -> None:
+        self.fit, self.selection = fit, selection
+        self.notes = dict.fromkeys(fit._notes)
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        return self.selection.at(self.fit._draws, self.fit._n)
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(self.quantities)
+
+    def note(self, *notes: str) -> None:
+        self.notes.update(dict.fromkeys(notes))
+
+    def require_room(self, perturbations: int) -> None:
+        """Refuse, before any work, a table past the limit."""
+        rows = perturbations * (1 + len(self.selection))
+        if rows > MAX_RESULT_ROWS:
+            raise RaobustError(
+                f"{perturbations:,} perturbations × {len(self.selection):,} quantities would give "
+                f"{rows:,} rows, past the limit of {MAX_RESULT_ROWS:,}. Narrow var_names "
+                "(--var), use var_names=[] for the joint distance alone, or delete groups=."
+            )
+
+    def at(self, free: Draws) -> tuple[Array, Array]:
+        """The quantities at other draws, `(n, q)`, and which of them the model can compute."""
+        stored = self.fit._model.to_stored(free, self.selection.reads)
+        return self.selection.at(stored, draw_count(free)).values, self.selection.known_from(stored)
+
+    def run(self, items: Sequence[Change | Path | Sweep]) -> Trials:
+        """Every change, and every point of every path, in order."""
+        sizes = [1 if isinstance(each, Change) else len(each.eps) for each in items]
+        self.require_room(sum(sizes))
+        parts: list[Trials] = []
+        waiting: list[Change] = []
+        with progress("Reweighting", sum(sizes)) as advance:
+            for item, size in zip(items, sizes, strict=True):
+                if waiting and (not isinstance(item, Change) or len(waiting) == _CHANGES_PER_BLOCK):
+                    parts.append(self.of_changes(waiting))
+                    waiting = []
+                if isinstance(item, Change):
+                    waiting.append(item)
+                elif isinstance(item, Path):
+                    parts.append(self.of_path(item))
+                else:
+                    parts.append(
+                        self.of_changes([item.change(eps) for eps in item.eps], item.label)
+                    )
+                advance(size)
+            if waiting or not parts:
+                parts.append(self.of_changes(waiting))
+        return together(parts)
+
+    def of_changes(self, changes: Sequence[Change], path: str | None = None) -> Trials:
+        """One trial for each change."""
+        ratios = np.array([log_ratio(self.fit, each) for each in changes])
+        estimates = self.kernel.of_log_ratios(ratios.reshape(len(changes), self.fit._n).T)
+        for row, change in enumerate(changes):
+            self.equate(estimates, slice(row, row + 1), change.scalar)
+            self.note(*change.notes)
+
+        def each(key: str, of: Iterable[object] = changes) -> list[object]:
+            return [getattr(item, key) for item in of]
+
+        keys = ("kind", "input", "detail", "eps", "prior_distance")
+        about = {key: each(key) for key in keys}
+        trials = Trials.of(
+            estimates, changes.__getitem__, perturbation=each("label"), path=path, **about
+        )
+        masses = [change.unseen for change in changes]
+        trials.allow_for(
+            Unseen(*(np.array(each(key, masses)) for key in ("past_bound", "past_draws")))
+        )
+        return trials
+
+    def of_path(self, path: Path) -> Trials:
+        """One trial for each fraction; from one pass, for the geodesic of a scalar."""
+        scalar = path.scalar
+        if scalar is not None and path.geometric:
+            a, b = geodesic_weights(path.length, path.eps)
+            estimates = self.kernel.of_weights(GeodesicWeights(path.scalar_log_ratio(), a, b))
+        else:
+            estimates = self.kernel.of_log_ratios(path.log_ratios())
+        self.equate(estimates, slice(None), scalar)
+        self.note(*path.notes)
+        source = path.toward.input
+        trials = Trials.of(
+            estimates,
+            lambda row: path.change(float(path.eps[row])),
+            perturbation=path.label,
+            kind=source.kind,
+            input=source.name,
+            detail=path.detail,
+            eps=path.eps,
+            prior_distance=path.eps * path.length,
+            path=path.label,
+        )
+        trials.allow_for(path.unseen(path.eps))
+        return trials
+
+    def equate(self, estimates: Estimates, rows: slice, scalar: Array | None) -> None:
+        """Where a change depends on one scalar, its marginal distance is the joint distance.
+
+        So is that of any monotone function of it.
+        """
+        if scalar is None or not len(self.quantities):
+            return
+        values = self.quantities.values
+        # Neighbouring draws rule out nearly every quantity before any sorting.
+        rises = np.sign(np.diff(scalar[:64]))[:, None] * np.sign(np.diff(values[:64], axis=0))
+        suspects = np.flatnonzero((rises >= 0).all(axis=0) | (rises <= 0).all(axis=0))
+        order = np.argsort(scalar)
+        moved = np.diff(scalar[order]) > 0
+        steps = np.diff(values[:, suspects][order], axis=0)[moved]
+        counts = np.maximum((steps > 0).sum(axis=0), (steps < 0).sum(axis=0))
+        columns = 1 + suspects[counts >= max(_SHARE_IN_ORDER * moved.sum(), 1)]
+        for figures in (estimates.distance, estimates.mcse):
+            figures[rows, columns] = figures[rows, :1]
+
+    def conclude(self, trials: Trials) -> None:
+        """No figure is `ok` on a baseline that has not converged."""
+        if self.fit._convergence.state == "failed":
+            status = trials.estimates.status
+            trials.about["note"][status[:, 0] == OK] = UNCONVERGED
+            np.maximum(status, ROUGH, out=status)

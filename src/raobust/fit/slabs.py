@@ -1,0 +1,110 @@
+"""A pointwise log-likelihood too large to hold, visited a slab of observations at a time."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+import xarray as xr
+
+from raobust.arrays import Array
+from raobust.estimators.kernel import on_every_core
+from raobust.fit.stored import end_to_end
+
+_SLAB_ELEMENTS = 4_000_000
+_LARGEST_ALIGNED_SLAB = 16_000_000
+_FEWEST_SLABS = 4
+
+Output = TypeVar("Output")
+
+
+@dataclass(frozen=True, eq=False)
+class Slab:
+    """Observations `start` to `stop`, counted in C order, at every draw. Not yet read."""
+
+    start: int
+    stop: int
+    variable: xr.Variable
+
+    def read(self) -> Array:
+        """`(n, stop − start)`."""
+        values = end_to_end(self.variable)
+        return values.reshape(len(values), -1)
+
+
+def slabs_of(variable: xr.Variable) -> list[Slab]:
+    """Cut `(chain, draw, ...)` along its observations, on the storage's own chunk edges."""
+    n, shape = prod(variable.shape[:2]), variable.shape[2:]
+    if not shape:
+        return [Slab(0, 1, variable)]
+    wanted = max(min(_SLAB_ELEMENTS // n, -(-prod(shape) // _FEWEST_SLABS)), 1)
+    axis = next(i for i in range(len(shape)) if prod(shape[i + 1 :]) <= wanted)
+    inner = prod(shape[axis + 1 :])
+    step = wanted // inner
+    # A compressed or computed chunk costs as much to read in part as in whole.
+    chunk = _chunk_length(variable, variable.dims[2 + axis])
+    if chunk * inner * n <= _LARGEST_ALIGNED_SLAB:
+        step = max(step // chunk, 1) * chunk
+    slabs = []
+    for row, outer in enumerate(np.ndindex(*shape[:axis])):
+        for first in range(0, shape[axis], step):
+            last = min(first + step, shape[axis])
+            start, stop = ((row * shape[axis] + each) * inner for each in (first, last))
+            part = variable[(slice(None), slice(None), *outer, slice(first, last))]
+            slabs.append(Slab(start, stop, part))
+    return slabs
+
+
+def map_slabs(
+    work: Callable[[Array], Output], slabs: Sequence[Slab], advance: Callable[[float], None]
+) -> list[Output]:
+    """`work` on each slab's values: as Dask tasks where Dask is in play, else on every core."""
+    client = _active_client()
+    backed_by_dask = slabs[0].variable.chunks is not None
+    if backed_by_dask or (client is not None and not slabs[0].variable._in_memory):
+        outputs = _as_tasks(work, slabs)
+        advance(sum(slab.stop - slab.start for slab in slabs))
+        return outputs
+
+    def visit(slab: Slab) -> Output:
+        output = work(slab.read())
+        advance(slab.stop - slab.start)
+        return output
+
+    return on_every_core(visit, slabs)
+
+
+def _as_tasks(work: Callable[[Array], Output], slabs: Sequence[Slab]) -> list[Output]:
+    import dask
+
+    shared = dask.delayed(work, pure=False, traverse=False)
+    tasks = []
+    for slab in slabs:
+        variable: Any = slab.variable
+        source = (
+            dask.delayed(variable, pure=False, traverse=False)
+            if variable.chunks is None
+            else variable.data.rechunk(-1).to_delayed(optimize_graph=False).item()
+        )
+        tasks.append(shared(dask.delayed(_as_columns, pure=False)(source)))
+    return list(dask.compute(*tasks))
+
+
+def _as_columns(values: Any) -> Array:
+    return np.asarray(values).reshape(values.shape[0] * values.shape[1], -1)
+
+
+def _chunk_length(variable: xr.Variable, dim: Any) -> int:
+    if variable.chunks is not None:
+        return int(variable.chunksizes[dim][0])
+    return int(variable.encoding.get("preferred_chunks", {}).get(dim, 1))
+
+
+def _active_client() -> Any:
+    distributed = sys.modules.get("distributed")
+    try:
+        return None if distributed is None else distributed.get_client()
+    except ValueError:
+        return None

@@ -1,0 +1,148 @@
+"""Perturbed posterior mass where the baseline has no draws, which Pareto k cannot see.
+
+A new prior can put mass past a bound of the old one, or on a far region that the data favour.
+Both are estimated for each element from how the draws thin out toward that side, as
+`∫ g·L` beyond the last draw, where `g` is the new prior and `L` the posterior over the old prior.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from raobust.arrays import Array
+from raobust.densities.base import Density
+from raobust.errors import RaobustError
+from raobust.fit.candidates import Candidate
+
+_EDGE_DRAWS = 10
+_TAIL_LEVELS = (0.1, 0.01)
+_LEVELS = ndtr(np.linspace(-5, 5, 41))
+
+
+@dataclass(frozen=True, eq=False)
+class Unseen:
+    """Mass out of sight, as a multiple of the perturbed posterior's mass that is in sight."""
+
+    past_bound: Array | float = 0.0
+    past_draws: Array | float = 0.0
+
+    def __add__(self, other: "Unseen") -> "Unseen":
+        return Unseen(self.past_bound + other.past_bound, self.past_draws + other.past_draws)
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """For each element, the new prior's unseen masses and the means of `r` and `r²` at the draws."""
+
+    past_bound: Array
+    past_draws: Array
+    mean_root: Array
+    mean_ratio: Array
+
+    def of_blend(self, old: Array | float, cross: Array | float, new: Array | float) -> Unseen:
+        """By element, for the prior `old·π₀ + cross·√(π₀g) + new·g`."""
+        with np.errstate(all="ignore"):
+            seen = old + cross * self.mean_root + new * self.mean_ratio
+            past_bound, past_draws = (
+                np.where((new > 0) & (mass > 0), new * mass / seen, 0.0)
+                for mass in (self.past_bound, self.past_draws)
+            )
+        return Unseen(past_bound, past_draws)
+
+    def summed(self, old: Array | float, cross: Array | float, new: Array | float) -> Unseen:
+        """The same, over all elements."""
+        each = self.of_blend(old, cross, new)
+        return Unseen(float(np.sum(each.past_bound)), float(np.sum(each.past_draws)))
+
+
+@np.errstate(all="ignore")
+def reach(offered: Candidate) -> Reach:
+    """How far a candidate reaches beyond the draws."""
+    source, site = offered.input, offered.input.site
+    old, new = source.constant, offered.constant
+    zeros, ones = np.zeros(site.shape), np.ones(site.shape)
+    if old is None or new is None or site.event_shape or site.circular or new.space == "circle":
+        return Reach(np.where(_widens(offered), np.inf, zeros), zeros, ones, ones)
+    values = source.values
+    ratios = np.exp(new.logpdf(values) - old.logpdf(values))
+    mean_ratio = ratios.mean(axis=0)
+    past_bound, past_draws = zeros, zeros
+    for side, ordered in enumerate(source.edges):
+        if offered.bounds is not None:
+            past_bound = past_bound + _past_bound(offered, old, new, ordered, side)
+    if old.proper and new.proper and not site.discrete:
+        try:
+            past_draws = _past_draws(old, new, source.edges, len(values), mean_ratio)
+        except RaobustError:  # an object that offers only logpdf may have no quantiles
+            past_draws = zeros
+    where = source.where
+    return Reach(
+        np.where(where, past_bound, 0),
+        np.where(where, past_draws, 0),
+        np.sqrt(ratios).mean(0),
+        mean_ratio,
+    )
+
+
+def _widens(offered: Candidate) -> Array | bool:
+    source, new = offered.input, offered.sample
+    old = source.baseline(source.some_arguments)
+    if source.site.role == "observed":
+        return source.support_moves
+    if source.site.event_shape or not isinstance(new, Density) or new.space == "circle":
+        return False
+    (lower, upper), (new_lower, new_upper) = (
+        old.support() if old else source.site.bounds,
+        new.support(),
+    )
+    wider = np.broadcast_to(
+        (new_lower < lower) | (new_upper > upper), (len(source.rows), *source.site.shape)
+    )
+    return wider.any(axis=0) & source.where
+
+
+def _past_bound(offered: Candidate, old: Density, new: Density, inward: Array, side: int) -> Array:
+    """`inward` holds each element's draws from this side's last one, `(draws, *shape)`."""
+    site, n = offered.input.site, offered.input.fit._n
+    assert offered.bounds is not None
+    end, outward = site.bounds[side], 2 * side - 1
+    last, inner = inward[0], inward[_EDGE_DRAWS]
+    crossed = outward * (offered.bounds[side] - end) > 0
+    near = np.abs(end - last) <= np.abs(last - inner) + site.discrete * 0.5
+    if not (crossed & near).any():
+        return np.zeros(site.shape)
+    try:
+        before = end - (site.discrete and not side)
+        outside = new.sf(before) if side else new.cdf(before)
+        slice_mass = old.sf(inner) if side else old.cdf(inner)
+        mass = outside * (_EDGE_DRAWS / n) / slice_mass
+    except RaobustError:  # improper, so nothing bounds the mass
+        mass = np.inf
+    return np.where(crossed & near, np.nan_to_num(mass, nan=np.inf, posinf=np.inf), 0.0)
+
+
+def _past_draws(
+    old: Density, new: Density, edges: tuple[Array, Array], n: int, mean_ratio: Array
+) -> Array:
+    """Each tail of the posterior is continued as a normal one in the old prior's normal score."""
+
+    def score(x: Array) -> Array:
+        below = old.cdf(x)
+        return np.where(below < 0.5, ndtri(below), -ndtri(old.sf(x)))
+
+    shape = edges[0].shape[1:]
+    grid = new.ppf(_LEVELS.reshape(-1, *[1] * len(shape)))
+    z = score(grid)
+    # Where the new prior is no denser than the old, unseen mass is shared and moves nothing.
+    excess = np.maximum(1 - np.sqrt(mean_ratio * np.exp(old.logpdf(grid) - new.logpdf(grid))), 0)
+    total = np.zeros(shape)
+    for outward, inward in zip((-1, 1), edges, strict=True):
+        last, near, far = outward * score(inward[[0, *(int(n * level) for level in _TAIL_LEVELS)]])
+        near_score, far_score = -ndtri(_TAIL_LEVELS)
+        sd = np.minimum((far - near) / (far_score - near_score), 1.0)
+        centre = far - far_score * sd
+        likelihood = np.exp((z**2 - ((outward * z - centre) / sd) ** 2) / 2) / sd
+        heights = np.nan_to_num(np.where(outward * z > last, likelihood * excess**2, 0.0), nan=0.0)
+        total = total + np.tensordot(np.diff(_LEVELS), np.minimum(heights[1:], heights[:-1]), 1)
+    return total

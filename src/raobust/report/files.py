@@ -1,0 +1,39 @@
+"""Files are written whole or not at all, and never over an input."""
+
+import os
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+from raobust.errors import RaobustError
+
+
+def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Fail before any long work if `path` could not, or must not, be written."""
+    target = Path(path).expanduser().resolve()
+    for source in (Path(each).resolve() for each in inputs):
+        same = target.exists() and source.exists() and target.samefile(source)
+        if same or target.is_relative_to(source):
+            raise RaobustError(
+                f"{path} is an input, so it will not be replaced. Choose another name."
+            )
+    if target.is_dir():
+        raise RaobustError(f"{path} is a folder. Give the name of a file.")
+    if not target.parent.is_dir():
+        raise RaobustError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
+    if target.exists() and not target.is_file():
+        raise RaobustError(f"{path} is not an ordinary file. Choose another name.")
+
+
+def write_whole(path: Path | str, data: bytes | str, inputs: Iterable[Path] = ()) -> None:
+    """Write beside `path`, then rename."""
+    require_writable(Path(path), inputs)
+    target = Path(path).expanduser().resolve()
+    partial = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        partial.write_bytes(data.encode(errors="replace") if isinstance(data, str) else data)
+        os.replace(partial, target)
+    except OSError as error:
+        raise RaobustError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
