@@ -86,7 +86,8 @@ def _results(
         requests.append((name, density.ordinary_mode, chart))
         if density.manifold._line:
             requests.append((name, density.ordinary_region, probability, chart))
-    found, notes = [], []
+    found = []
+    notes: list[str] = []
     for name, compute, *arguments in requests:
         try:
             found.append((name, compute(*arguments)))

@@ -1,0 +1,36 @@
+"""Flags that more than one command takes."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def option(flag: str, value: str, text: str) -> Any:
+    """A flag that takes a value, which the help calls `value`."""
+    return typer.Option(flag, metavar=value, help=text, show_default=False)
+
+
+Var = Annotated[
+    list[str] | None,
+    option("--var", "NAME", "A variable or expression to watch. Repeatable. Default: parameters."),
+]
+Circular = Annotated[
+    list[str] | None, option("--circular", "NAME", "An angle, in radians. Repeatable.")
+]
+LogLikelihood = Annotated[
+    str | None,
+    option("--log-likelihood", "NAME", "The pointwise log-likelihood, if it is not log_lik."),
+]
+LogPrior = Annotated[
+    str | None, option("--log-prior", "NAME", "The log prior, if it is not lprior.")
+]
+Encoding = Annotated[
+    str | None, option("--encoding", "NAME", "Of text files that are not UTF-8, such as cp1252.")
+]
+Decimal = Annotated[
+    str | None, option("--decimal", "MARK", "The decimal mark, where a table leaves it open.")
+]
+Page = Annotated[Path | None, option("--out", "FILE.html", "Write the full report, with plots.")]
+Csv = Annotated[Path | None, option("--csv", "FILE.csv", "Write every figure as a table.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of the summary.")]

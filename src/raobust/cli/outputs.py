@@ -1,0 +1,75 @@
+"""Where a result goes: the terminal, and the files that were asked for."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from raobust.cli.streams import closed_pipe_ignored, say, warn
+from raobust.errors import RaobustError
+from raobust.report.files import require_writable
+
+if TYPE_CHECKING:
+    from raobust.analysis.audit.result import Audit
+    from raobust.analysis.results import Result
+
+PAGES = (".html", ".htm")
+
+
+def check_outputs(
+    outputs: Mapping[str, Path | None], inputs: Iterable[Path], endings: tuple[str, ...] = PAGES
+) -> None:
+    """Refuse, before any long work, files (by flag) that cannot be written. `endings` are those
+    that `--out` may have."""
+    inputs, taken = list(inputs), dict[Path, str]()
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        try:
+            require_writable(path, inputs)
+            target = path.expanduser().resolve()
+        except (OSError, RuntimeError, ValueError) as error:
+            raise RaobustError(f"Cannot write {str(path)[:200]}: {error!s:.200}.") from error
+        if not os.access(target.parent, os.W_OK):
+            raise RaobustError(f"Cannot write {path}: its folder is read-only. Choose another.")
+        if taken.setdefault(target, flag) != flag:
+            raise RaobustError(f"{taken[target]} and {flag} both name {path}. Give each its own.")
+        if flag == "--out" and path.suffix.lower() not in endings:
+            raise RaobustError(f"--out must end in {' or '.join(endings)}, not {path.name!r}.")
+
+
+def deliver(
+    result: "Audit", page: Path | None, csv: Path | None, saved: Path | None, as_json: bool
+) -> None:
+    """Write an audit's files and print it. A file that fails does not cost the summary."""
+    written = []
+    try:
+        for path, write in ((saved, result.to_json), (csv, result.to_csv), (page, result.to_html)):
+            if path is not None:
+                write(path)
+                written.append(path)
+    finally:
+        show(result, as_json, written)
+    if page is None and not as_json:
+        say("\nFor the full report, with plots, add --out report.html")
+
+
+def show(result: "Result", as_json: bool, written: Iterable[Path] = ()) -> None:
+    """The summary or the JSON, then the names of the files written."""
+    from rich.console import Console
+
+    from raobust.report import stored, terminal
+
+    class Piped(Console):
+        def on_broken_pipe(self) -> None:
+            # Rich would exit with code 1.
+            raise BrokenPipeError
+
+    with closed_pipe_ignored(sys.stdout):
+        if as_json:
+            print(stored.rows_json(result), flush=True)
+        else:
+            terminal.show(result, Piped())
+    if names := ", ".join(map(str, written)):
+        (warn if as_json else say)(f"\nWrote {names}")

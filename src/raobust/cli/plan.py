@@ -1,0 +1,152 @@
+"""A pre-specified audit, as a TOML file. Reading one runs nothing and opens no other file."""
+
+import glob
+import os
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from raobust.cli.model_file import split_model
+from raobust.cli.request import Request
+from raobust.errors import RaobustError, unknown_name
+from raobust.sources.opening import check_file
+
+FORMAT = 1
+MAX_PLAN_BYTES = 1_000_000
+_KEYS_OF_FLAGS = {"try": "alternatives", "var": "var_names", "fit": "sources", "data": "sources"}
+_OUTPUT_FLAGS = ("out", "json", "save", "csv", "save-fit", "fail-on-fragile", "scheduler")
+
+
+def read_plan(path: Path) -> Request:
+    """The checked request, with its files named from the plan's folder."""
+    path = Path(os.path.expanduser(path))
+    check_file(path)
+    try:
+        request = Request(**_settings(_table(path), path.parent), plan=path)
+        request.check()
+    except RaobustError as error:
+        raise RaobustError(f"{path}: {error}") from error
+    return request
+
+
+def _table(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_PLAN_BYTES:
+        raise RaobustError(f"A plan is at most {MAX_PLAN_BYTES:,} bytes. Is this the right file?")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeError:
+        raise RaobustError("This is not UTF-8 text. Save the plan as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise RaobustError(
+            f"This is not valid TOML: {error!s:.200}. Put text in straight quotes, and write / "
+            "between folders."
+        ) from None
+
+
+def _settings(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    # First, since a later format may have keys that this one lacks.
+    version = _whole("format", table.pop("format", 1))
+    if version != FORMAT:
+        fix = "Upgrade raobust." if version > FORMAT else f"Write format = {FORMAT}."
+        raise RaobustError(f"This plan's format is not {FORMAT}, which this raobust reads. {fix}")
+    settings = {}
+    for key, value in table.items():
+        if key not in _READERS:
+            raise _unknown_key(key)
+        settings[key] = _READERS[key](key, value)
+    if "sources" in settings:
+        settings["sources"] = [_pattern(folder, each) for each in settings["sources"]] or None
+    if "model" in settings:
+        path, name = split_model(settings["model"])
+        settings["model"] = _beside(folder, str(path)), name
+    return settings
+
+
+def _unknown_key(key: str) -> RaobustError:
+    if key in _KEYS_OF_FLAGS:
+        return RaobustError(f"Unknown key {key!r}. Did you mean {_KEYS_OF_FLAGS[key]!r}?")
+    if (flag := key.replace("_", "-")) in _OUTPUT_FLAGS:
+        return RaobustError(f"Unknown key {key!r}. Give --{flag} on the command line instead.")
+    return unknown_name("key", key, _READERS)
+
+
+def _beside(folder: Path, name: str) -> Path:
+    if not name or "\0" in name:
+        raise RaobustError(f"{name[:200]!r} is not the name of a file.")
+    return folder / os.path.expanduser(name)
+
+
+def _pattern(folder: Path, name: str) -> Path:
+    """Only the plan's own text is a pattern, whatever its folder is called."""
+    path = _beside(folder, name)
+    literal = os.path.exists(path) or glob.escape(name) == name
+    return path if literal else _beside(Path(glob.escape(str(folder))), name)
+
+
+def _wrong(key: str, wanted: str, value: Any) -> RaobustError:
+    kinds = {str: "text", bool: "true or false", list: "this list", dict: "a table"}
+    found = "a number" if type(value) in (int, float) else kinds.get(type(value), "a date or time")
+    return RaobustError(f"{key} must be {wanted}, not {found}.")
+
+
+def _text(key: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise _wrong(key, "text in quotes", value)
+    return value
+
+
+def _whole(key: str, value: Any) -> int:
+    if type(value) is not int:
+        raise RaobustError(f"{key} must be a whole number with no quotes, as in {key} = 1.")
+    return value
+
+
+def _texts(key: str, value: Any) -> list[str]:
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list):
+        raise _wrong(key, 'a list of text, as in ["...", "..."]', value)
+    return [_text(f"Each item of {key}", each) for each in items]
+
+
+def _priors(key: str, value: Any) -> list[str]:
+    if not isinstance(value, dict):
+        return _texts(key, value)
+    for name, each in value.items():
+        if not isinstance(each, str):
+            raise _bad_entry(key, name, '"Normal(0, 5)"')
+    return [f"{name} ~ {each}" for name, each in value.items()]
+
+
+def _bounds(key: str, value: Any) -> list[str]:
+    if not isinstance(value, dict):
+        return _texts(key, value)
+    for name, ends in value.items():
+        pair = isinstance(ends, list) and len(ends) == 2
+        if not pair or not all(map(_is_number, ends)):
+            raise _bad_entry(key, name, "[0, inf]")
+    return [f"`{name}`={lower},{upper}" for name, (lower, upper) in value.items()]
+
+
+def _is_number(value: Any) -> bool:
+    # TOML's integers have 64 bits, though tomllib reads longer ones.
+    return type(value) is float or (type(value) is int and value.bit_length() <= 64)
+
+
+def _bad_entry(table: str, name: str, example: str) -> RaobustError:
+    if name in _READERS:
+        return RaobustError(f"{name} is below [{table}], so it is read as part of it. Move it up.")
+    return RaobustError(
+        f'In [{table}], write {name[:200]!r} as "{name[:200]}" = {example}. A name that holds a '
+        "dot needs the quotes."
+    )
+
+
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(("sources", "claims", "alternatives", "var_names", "circular"), _texts),
+    "priors": _priors,
+    "bounds": _bounds,
+    **dict.fromkeys(("format", "seed", "max_refits", "draws"), _whole),
+    **dict.fromkeys(("model", "example", "formula", "family", "id", "success", "groups"), _text),
+    **dict.fromkeys(("log_likelihood", "log_prior", "encoding", "decimal"), _text),
+}

@@ -1,0 +1,118 @@
+"""What an audit was asked to do, whether by flags or by a plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from raobust.errors import RaobustError, unknown_name
+from raobust.limits import MIN_DRAWS
+
+EXAMPLE_CLAIMS = {
+    "eight-schools": ("P(mu > 0) > 0.6",),
+    "bacteria": ("P(drug < 0) > 0.9", "P(week < 0) > 0.9"),
+}
+CHAINS = 4
+_RANGES = {"seed": (0, 2**32 - 1), "max_refits": (0, 10**6), "draws": (MIN_DRAWS // CHAINS, 10**6)}
+_FLAGS = {
+    "sources": "a file name",
+    "priors": "--prior",
+    "alternatives": "--try",
+    "claims": "--claim",
+    "var_names": "--var",
+}
+_ALWAYS = {"alternatives", "claims", "groups", "var_names", "seed", "max_refits", "plan"}
+_READING = {"sources", "bounds", "circular", "encoding", "decimal"}
+_STORED = {*_READING, "log_likelihood", "log_prior"}
+# Each way to come by a fit, with the other settings that it uses.
+_MODES = {
+    "example": {"draws"},
+    "formula": {*_READING, "family", "id", "success", "draws"},
+    "model": _STORED,
+    "sources": {*_STORED, "priors"},
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """None means not given. Apart from `plan`, the fields are a plan's keys."""
+
+    sources: Sequence[Path] | None = None
+    example: str | None = None
+    model: tuple[Path, str] | None = None
+    formula: str | None = None
+    family: str | None = None
+    id: str | None = None
+    success: str | None = None
+    draws: int | None = None
+    priors: Sequence[str] | None = None
+    bounds: Sequence[str] | None = None
+    alternatives: Sequence[str] | None = None
+    claims: Sequence[str] | None = None
+    groups: str | None = None
+    var_names: Sequence[str] | None = None
+    circular: Sequence[str] | None = None
+    log_likelihood: str | None = None
+    log_prior: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    seed: int | None = None
+    max_refits: int | None = None
+    plan: Path | None = None
+
+    @property
+    def given(self) -> list[str]:
+        return [each.name for each in fields(self) if getattr(self, each.name) is not None]
+
+    @property
+    def all_claims(self) -> Sequence[str]:
+        """An example that is given no claims brings its own."""
+        return EXAMPLE_CLAIMS.get(self.example or "", ()) if self.claims is None else self.claims
+
+    def spell(self, key: str) -> str:
+        """A setting as the user wrote it: a plan's key, or a flag."""
+        return key if self.plan else _FLAGS.get(key, "--" + key.replace("_", "-"))
+
+    def check(self) -> None:
+        """Refuse settings that conflict or would be ignored, and text that cannot be read."""
+        self._check_mode()
+        for key, (least, most) in _RANGES.items():
+            value = getattr(self, key)
+            if value is not None and not least <= value <= most:
+                raise RaobustError(f"{self.spell(key)} must be from {least} to {most:,}.")
+        if self.decimal not in (None, ".", ","):
+            raise RaobustError(f"{self.spell('decimal')} must be '.' or ','.")
+
+        from raobust.cli import statements
+
+        statements.read_priors(self.priors or ())
+        statements.read_bounds(self.bounds or ())
+        for text in self.alternatives or ():
+            statements.read_statement(text)
+        for text in self.all_claims:
+            statements.check_claim(text)
+
+    def _check_mode(self) -> None:
+        mode = next((key for key in _MODES if key in self.given), None)
+        if mode is None:
+            raise RaobustError(
+                'There is nothing to audit. Add the fit, as in sources = ["fit.nc"].'
+                if self.plan
+                else "There is nothing to audit. Name a fit, as in `raobust audit fit.nc`, or "
+                "try `raobust audit --example eight-schools`."
+            )
+        for key in self.given:
+            if key not in {mode, *_MODES[mode], *_ALWAYS}:
+                raise RaobustError(self._conflict(key, mode))
+        if self.example is not None and self.example not in EXAMPLE_CLAIMS:
+            raise unknown_name("example", self.example, EXAMPLE_CLAIMS)
+
+    def _conflict(self, key: str, mode: str) -> str:
+        this, that = self.spell(key), self.spell(mode)
+        if key == "priors":
+            return (
+                f"With {that} the priors are already known, so leave out {this}. To see what "
+                f"another prior would do, use {self.spell('alternatives')}."
+            )
+        if mode in ("model", "sources"):
+            return f"{this} is for fitting a formula. Add {self.spell('formula')}, or leave it out."
+        return f"With {that}, {this} would be ignored. Leave out one of them."

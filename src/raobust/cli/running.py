@@ -1,0 +1,126 @@
+"""From a checked request to a finished audit."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from raobust.analysis.audit import audit
+from raobust.analysis.audit.result import Audit
+from raobust.cli.cluster import connected
+from raobust.cli.model_file import opened_model
+from raobust.cli.reading import find_files, is_read_lazily, refuse_unused
+from raobust.cli.request import CHAINS, Request
+from raobust.cli.statements import read_bounds, read_priors
+from raobust.cli.streams import warn
+from raobust.errors import RaobustError
+from raobust.fit.fit import Fit
+from raobust.report.files import write_whole
+from raobust.sources.load import load
+from raobust.sources.opening import check_file
+
+
+def find_inputs(request: Request, scheduler: str | None) -> tuple[list[Path], list[Path]]:
+    """The files of the fit or the data; and those with the model file and the plan."""
+    sources = find_files(request.sources or ())
+    if request.formula is not None and len(sources) != 1:
+        raise RaobustError(f"A formula is fitted to one data file, not {len(sources)}. Name one.")
+    if sources:
+        refuse_unused(sources, request.encoding, request.decimal)
+    elif unused := {"encoding", "decimal"}.intersection(request.given):
+        raise RaobustError(f"There is no file to read, so leave out {request.spell(min(unused))}.")
+    if scheduler is not None and not any(map(is_read_lazily, sources)):
+        raise RaobustError(
+            "--scheduler spreads the work on a netCDF file or a zarr store. This fit is held in "
+            "memory, so leave it out."
+        )
+    others = [] if request.plan is None else [request.plan]
+    if request.model is not None:
+        check_file(request.model[0])
+        others.insert(0, request.model[0])
+    return sources, [*sources, *others]
+
+
+def run(
+    request: Request,
+    sources: Sequence[Path],
+    inputs: Sequence[Path],
+    save_fit: Path | None,
+    scheduler: str | None,
+) -> Audit:
+    with ExitStack() as stack:
+        if scheduler is not None:
+            stack.enter_context(connected(scheduler))
+        if request.example is not None:
+            fit = _example(request.example, request)
+        elif request.formula is not None:
+            fit = _formula(request.formula, request, sources[0], save_fit)
+        else:
+            model = request.model and stack.enter_context(opened_model(*request.model))
+            fit = _stored(request, sources, model)
+        fit._files = tuple(inputs)
+        return audit(
+            fit,
+            request.var_names,
+            request.all_claims,
+            request.alternatives or (),
+            request.groups,
+            max_refits=request.max_refits,
+            seed=request.seed,
+        )
+
+
+def _example(name: str, request: Request) -> Fit:
+    example = import_module(f"raobust.examples.{name.replace('-', '_')}")
+    draws = {} if request.draws is None else {"draws": CHAINS * request.draws}
+    warn(f"Sampling the {name} model ...")
+    fit: Fit = example.fit(seed=request.seed or 0, **draws)
+    return fit
+
+
+def _formula(formula: str, request: Request, data: Path, save_fit: Path | None) -> Fit:
+    from raobust.sources.formula import fit_formula
+
+    chosen = {key: getattr(request, key) for key in ("family", "draws", "seed")}
+    fitted = fit_formula(
+        data,
+        formula,
+        id_column=request.id,
+        success=request.success,
+        encoding=request.encoding,
+        decimal=request.decimal,
+        progress=sys.stderr.isatty(),
+        **{key: value for key, value in chosen.items() if value is not None},
+    )
+    if save_fit is not None:
+        write_whole(save_fit, fitted.to_netcdf_bytes())
+        warn(f"Saved the fit as {save_fit}")
+    fitted.tree["posterior"].attrs["notes"] = fitted.notes
+    return load(
+        fitted.tree,
+        model=fitted.model,
+        bounds=read_bounds(request.bounds or ()),
+        circular=request.circular or (),
+    )
+
+
+def _stored(request: Request, sources: Sequence[Path], model: Any) -> Fit:
+    # Of all the kinds of model, only a NumPyro MCMC holds draws.
+    if not sources and not hasattr(model, "get_samples"):
+        raise RaobustError(
+            "The model holds no draws. Name its fit too, as in: raobust audit fit.nc --model "
+            "model.py:model"
+        )
+    return load(
+        sources or model,
+        model=model if sources else None,
+        priors=read_priors(request.priors or ()),
+        bounds=read_bounds(request.bounds or ()),
+        log_likelihood=request.log_likelihood,
+        log_prior=request.log_prior,
+        circular=request.circular or (),
+        encoding=request.encoding,
+        decimal=request.decimal,
+    )

@@ -1,0 +1,97 @@
+"""Priors, bounds and claims as they are typed. Their syntax is checked before any long work."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import TypeAlias, TypeVar
+
+from raobust.densities.notation import parse_distribution, parse_statement
+from raobust.errors import RaobustError
+from raobust.expressions import Expression, parse_expression, parse_tree
+from raobust.expressions.scanner import check_text, excerpt
+from raobust.fit.claims import _STATISTICS, _split
+
+Ends: TypeAlias = tuple[float, float]
+Value = TypeVar("Value")
+
+_NO_END = ("", "none", "null")
+
+
+def read_priors(statements: Iterable[str]) -> dict[str, str]:
+    """`tau ~ HalfCauchy(5)` becomes `{"tau": "HalfCauchy(5)"}`."""
+    pairs = map(read_statement, statements)
+    return _once_each(pairs, "has two priors. Keep the one that was fitted, and try the other")
+
+
+def read_statement(text: str) -> tuple[str, str]:
+    """The two sides of `name ~ distribution`."""
+    left, right = parse_statement(text)
+    try:
+        parse_distribution(right)
+    except RaobustError:
+        # The fit may have a variable of that name.
+        if "pi" not in right:
+            raise
+        parse_distribution(right, {"pi"})
+    return left, right
+
+
+def check_claim(text: str) -> None:
+    """All that can be known of a claim without the fit."""
+    call, bound, _ = _split(text, parse_tree(text))
+    for argument in call.args:
+        parse_expression(Expression.of(argument).text)
+    if _STATISTICS[call.name] == "probability" and not 0 < bound < 1:
+        raise RaobustError(
+            f"In {excerpt(text)}, {bound:g} is not between 0 and 1. Write 95% as 0.95."
+        )
+
+
+def read_bounds(texts: Iterable[str]) -> dict[str, Ends]:
+    """`tau=0,`, `tau=0:inf`, `tau=(0, None)` or `tau>0` becomes `{"tau": (0, inf)}`."""
+    return _once_each(map(_bound, texts), "is bounded twice. Give both ends at once, as in p=0,1")
+
+
+def _bound(text: str) -> tuple[str, Ends]:
+    match [part.strip() for part in re.split(r"([<>]=?|=)(?![^`]*`[^`]*$)", check_text(text))]:
+        case [name, "=", pair]:
+            bracketed = pair[:1] + pair[-1:] in ("()", "[]", "[)", "(]")
+            ends = re.split("[,:]", pair[1:-1] if bracketed else pair)
+        case [name, ">" | ">=", lower]:
+            ends = [lower, ""]
+        case [name, "<" | "<=", upper]:
+            ends = ["", upper]
+        case [lower, "<" | "<=", name, "<" | "<=", upper]:
+            ends = [lower, upper]
+        case _:
+            name, ends = "", []
+    numbers = [_end(end, absent) for end, absent in zip(ends, (-math.inf, math.inf), strict=False)]
+    if not name or len(ends) != 2 or any(map(math.isnan, numbers)) or not "".join(ends).strip():
+        raise RaobustError(
+            f"Cannot read the bounds {excerpt(text)}. Write name=lower,upper and leave out an end "
+            'that is open: "tau=0," or "p=0,1".'
+        )
+    if numbers[0] >= numbers[1]:
+        raise RaobustError(f"In the bounds {excerpt(text)}, the lower end must be below the upper.")
+    return name, (numbers[0], numbers[1])
+
+
+def _end(text: str, absent: float) -> float:
+    """A number or arithmetic such as `2*pi`; NaN for anything else."""
+    if (text := text.strip().lower()) in _NO_END:
+        return absent
+    try:
+        expression = parse_expression(text)
+        return math.nan if expression.references else float(expression.evaluate())
+    except (RaobustError, TypeError):
+        return math.nan
+
+
+def _once_each(pairs: Iterable[tuple[str, Value]], complaint: str) -> dict[str, Value]:
+    found: dict[str, Value] = {}
+    for typed, value in pairs:
+        name = typed[1:-1] if re.fullmatch("`[^`]+`", typed) else typed
+        if name in found:
+            raise RaobustError(f"{excerpt(name)} {complaint}.")
+        found[name] = value
+    return found
