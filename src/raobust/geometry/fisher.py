@@ -74,7 +74,7 @@ def _von_mises(mu: Array, kappa: Array) -> list[list[Array | float]]:
 
 
 def _negative_binomial(mu: Array, alpha: Array) -> list[list[Array | float]]:
-    """The dispersion's entry is `ψ'(α) − E ψ'(α + Y) − μ / (α(α + μ))`, which has no closed form."""
+    """The dispersion's entry, `ψ'(α) − E ψ'(α + Y) − μ / (α(α + μ))`, has no closed form."""
     share = mu / (mu + alpha)
     # It equals Σ n! share^(n+1) / ((n + 1) α(α+1)…(α+n)) over n ≥ 1, all terms positive.
     term, total = share / alpha, np.zeros(mu.shape)

@@ -45,20 +45,21 @@ def whitening(points: Array) -> tuple[Array, Array]:
 
 def ascend(objective: Objective, start: Array, tolerance: float) -> tuple[Array, float]:
     """The highest point that BFGS visits on its way up from `start`."""
-    best = [start, -np.inf]
+    best, highest = start, -np.inf
 
     def negated(z: Array) -> tuple[float, Array]:
+        nonlocal best, highest
         height, gradient = objective(z)
         if not (np.isfinite(height) and np.isfinite(gradient).all()):
             return np.inf, np.zeros_like(z)
-        if height > best[1]:
-            best[:] = z.copy(), height
+        if height > highest:
+            best, highest = z.copy(), height
         return -height, -gradient
 
     options = {"gtol": tolerance, "maxiter": MAX_ITERATIONS}
     with np.errstate(all="ignore"):
         optimize.minimize(negated, start, jac=True, method="BFGS", options=options)
-    return np.asarray(best[0]), float(best[1])  # type: ignore[arg-type]
+    return best, highest
 
 
 def curvature(objective: Objective, z: Array, gradient: Array) -> Array:

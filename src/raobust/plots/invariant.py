@@ -63,6 +63,7 @@ def plot_line(
     top = np.nanmax(heights)
     if mode and np.inf in mode.log_densities:
         top = min(top, 2.5 * np.nanquantile(heights, 0.9))
+    ceiling = 1.45 * top
     ax.plot(y, heights, color=colour)
     if region:
         label = f"{100 * region.probability:g}% region"
@@ -70,10 +71,11 @@ def plot_line(
         ax.fill_between(y, heights, where=shaded, color=colour, alpha=0.2, lw=0, label=label)
     for i, peak in enumerate(peaks):
         at = np.clip(axis.forward(np.array(peak)), low, high)
-        height = min(np.exp(mode.log_densities[i]), 1.05 * top) if mode else 0
+        height = min(np.exp(mode.log_densities[i]), ceiling) if mode else 0
+        marker = "^" if height == ceiling else "o"
         label = f"mode at {space.parameters[0]} = {peak:.4g}"
-        ax.plot(at, height, "o", color=colour, clip_on=False, label=label)
-    ax.set(xlim=(low, high), ylim=(0, 1.45 * top))
+        ax.plot(at, height, marker, color=colour, clip_on=False, label=label)
+    ax.set(xlim=(low, high), ylim=(0, ceiling))
     ax.set_xlabel("Fisher arc length" if invariant else axis.name, parse_math=False)
     ax.set_ylabel("invariant density" if invariant else "ordinary density")
     if invariant:
@@ -102,7 +104,14 @@ def plot_quarter_circle(density: LineDensity, ax: Any = None) -> Any:
         at = 2 * np.sqrt([p, 1 - p])
         ax.plot(*at, 0, ".", color="#222222")
         if round(10 * p) in (0, 1, 3, 5, 7, 9, 10):
-            ax.text(*(0.88 * at), 0, f"{p:g}", fontsize="small", ha="center", va="top")
+            ax.text(
+                *(0.85 * at),
+                0,
+                f"{p:g}" if p else "p = 0",
+                fontsize="small",
+                ha="center",
+                va="top",
+            )
     ax.set(
         xlim=(0, 2.1), ylim=(0, 2.1), zlim=(0, 1.2 * z.max()), xticks=[0, 1, 2], yticks=[0, 1, 2]
     )
@@ -143,7 +152,11 @@ def plot_plane(
     if len(peaks):
         ax.plot(*peaks.T, "o", color="white", mec="#222222", clip_on=False, label="mode")
     named = axis.name == "standard"
-    labels = space.parameters[:2] if named else [f"{axis.name} chart, {i}" for i in (1, 2)]
+    labels = (
+        space.parameters[:2]
+        if named
+        else [f"coordinate {i} of the {axis.name} chart" for i in (1, 2)]
+    )
     ax.set_xlabel(labels[0], parse_math=False)
     ax.set_ylabel(labels[1], parse_math=False)
     ax.set_title("invariant density" if invariant else "ordinary density", fontsize="medium")
@@ -163,7 +176,14 @@ def plot_model_mode(mode: Mode, names: Sequence[str], draws: Array, ax: Any = No
     for i, point in enumerate(mode.modes):
         values = mode._quantities(point)
         at = (np.array([values[name] for name in names]) - centre) / scale
-        ax.plot(at, rows, "o", color=INVARIANT, mfc="white" if i else None, label=f"mode {i}")
+        ax.plot(
+            at,
+            rows,
+            "o",
+            color=INVARIANT,
+            mfc="white" if i else None,
+            label="lower mode" if i == 1 else "_" if i else "mode",
+        )
     ax.set_yticks(rows, names, parse_math=False)
     ax.set(ylim=(len(names) - 0.5, -1.5), xlabel="standard deviations from the posterior mean")
     ax.set_title(mode.title, fontsize="medium")
@@ -186,7 +206,7 @@ def _finish(ax: Any, remark: str | None, ncols: int = 1) -> None:
     if remark:
         ax.plot([], [], " ", label=remark)
     if ax.get_legend_handles_labels()[0]:
-        legend = ax.legend(frameon=False, fontsize="small", loc="upper right", ncols=ncols)
+        legend = ax.legend(edgecolor="#DDDDDD", fontsize="small", loc="upper right", ncols=ncols)
         for text in legend.get_texts():
             text.set_parse_math(False)
 
@@ -210,7 +230,7 @@ def _require_plane(density: Any) -> None:
 def _fenced(quantiles: Array) -> tuple[Array, Array]:
     """The outer two of four quantiles, pulled in where a tail is heavy."""
     low, first, third, high = quantiles
-    reach = 2.5 * (third - first)
+    reach = 3 * (third - first)
     return np.fmax(low, first - reach), np.fmin(high, third + reach)
 
 
@@ -232,9 +252,11 @@ def _span(density: LineDensity, axis: Any, peaks: Array) -> tuple[float, float]:
 def _parameter_ticks(ax: Any, arc: Any, name: str, low: float, high: float) -> None:
     """The standard parameter along the top, at round values that are about evenly spaced."""
     even = arc.inverse(np.linspace(low, high, 6))
-    digits = next((d for d in range(1, 12) if len({f"{x:.{d}g}" for x in even}) == 6), 12)
-    values = np.array([float(f"{x:.{digits}g}") for x in even])
-    at = arc.forward(np.clip(values, arc.box.lower, arc.box.upper))
+    for digits in range(1, 13):
+        values = np.array([float(f"{x:.{digits}g}") for x in even])
+        at = arc.forward(np.clip(values, arc.box.lower, arc.box.upper))
+        if np.diff(at).min() > (high - low) / 8:
+            break
     shown = (at >= low) & (at <= high) & (values >= arc.box.lower) & (values <= arc.box.upper)
     top = ax.secondary_xaxis("top")
     top.set_xticks(at[shown], [f"{x:.12g}" for x in values[shown]], fontsize="small")

@@ -65,7 +65,7 @@ class CallableSurface(Surface):
             free = self._free(centre + z @ factor.T)
             total = log_density(self._model, Target(), free)
             for name, space in self._spaces.items() if invariant else ():
-                slopes = space.log_jacobian(np.atleast_3d(free[name]))
+                slopes = space.log_jacobian(free[name].reshape(len(z), 1, *free[name].shape[1:]))
                 total += slopes.reshape(len(z), -1).sum(axis=1)
             return total
 

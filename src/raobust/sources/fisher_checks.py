@@ -77,7 +77,7 @@ def require_tabulated(model: LiveModel, site: Site, probe: Draws) -> None:
 
 
 def blind_directions(matrix: Array, scales: Array) -> Array:
-    """Unit vectors `(m, d)` along which the information is zero, whatever each parameter's units."""
+    """Unit vectors `(m, d)` along which the information is zero, whatever the units."""
     sizes = np.sqrt(np.maximum(np.diag(matrix), 0))
     sizes = np.where(sizes * scales > _SINGULAR, sizes, np.inf)
     values, vectors = np.linalg.eigh(matrix / np.outer(sizes, sizes))

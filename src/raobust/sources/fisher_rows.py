@@ -93,7 +93,7 @@ class Rows:
         return slopes
 
     def _positions(self) -> Iterator[tuple[Outcome, Array, Array]]:
-        """Each outcome, with the positions in `η` `(k, rows)` of all its rows and its present ones."""
+        """Each outcome, and where in `η` `(k, rows)` are all its rows, then its present ones."""
         start = 0
         for outcome in self.outcomes:
             shape = (len(outcome.information.parameters), len(outcome.present))

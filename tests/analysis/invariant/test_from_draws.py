@@ -48,7 +48,7 @@ def test_noise_is_not_reported_as_modes(correlation):
         wrong += (
             len(rb.invariant_mode(special.stdtrit(2, special.ndtr(z)), "normal_mean").modes) != 1
         )
-    # The band is set for about one false mode in a hundred samples.
+    # The band is set for at most one false mode in a hundred samples.
     assert wrong <= 1
 
 

@@ -37,7 +37,7 @@ def test_its_ordinary_modes_depend_on_the_chart(chart, modes):
     assert (mode.modes, mode.kind) == (modes, "boundary")
 
 
-@pytest.mark.parametrize("alpha", [0.01, 0.3, 0.499, 0.501, 0.7, 0.999, 1.001, 1e6])
+@pytest.mark.parametrize("alpha", [0.01, 0.3, 0.499, 0.501, 0.7, 0.999, 1.001, 1e6, 1e11])
 def test_symmetric_betas_turn_bimodal_at_one_half_not_one(alpha):
     density = coin(f"Beta({alpha}, {alpha})")
     assert density.mode().modes == pytest.approx((0, 1) if alpha < 0.5 else (0.5,))
@@ -91,6 +91,12 @@ def test_a_wide_normal_on_the_logit_is_bimodal():
     mode = coin("Normal(0, 3)", on="logit").mode()
     assert mode.modes == pytest.approx(special.expit([-edge, edge]))
     assert "too near that end" in repr(coin("Normal(0, 10)", on="logit").mode())
+
+
+def test_a_plateau_is_not_passed_off_as_a_point():
+    [note] = rb.invariant_mode(stats.trapezoid(0.2, 0.8), "normal_mean").notes
+    assert "level, within noise, from 0.2" in note
+    assert not rb.invariant_mode("Beta(0.501, 0.501)", "bernoulli").notes
 
 
 def test_several_modes_of_an_object_with_only_a_logpdf():
@@ -150,7 +156,7 @@ def test_conversion_both_ways():
 
 
 class InChart:
-    """A distribution of `f(x)`, worked out by hand for `f = a·sinh(b·u + c)`, `u` a log or logit."""
+    """The distribution of `a·sinh(b·u + c)`, in closed form, where `u` is a log or a logit."""
 
     def __init__(self, law, unit, seed):
         rng = np.random.default_rng(seed)

@@ -140,6 +140,23 @@ def test_callables_with_a_fisher_function():
             rb.invariant_mode(rb.load(draws, model=rb.Model(priors, likelihood, fisher=fisher)))
 
 
+def test_callables_with_a_simplex_and_bounds_by_element():
+    rng, counts = np.random.default_rng(0), np.array([2, 5, 3])
+    share = rng.beta(4, 7, (1, 400, 2))
+    draws = {"p": rng.dirichlet(1 + counts, (1, 400)), "q": share * [1, 2]}
+
+    def terms(p, q):
+        return np.hstack([counts * np.log(p), stats.binom.logpmf(3, 9, q / [1, 2])])
+
+    def fisher(p, q):
+        return np.hstack([10 / p, 9 / (q * ([1, 2] - q))])[:, :, None] * np.eye(5)
+
+    model = rb.Model({"p": "Dirichlet([1, 1, 1])", "q": "Uniform(0, [1, 2])"}, terms, fisher=fisher)
+    point = rb.invariant_mode(rb.load(draws, model=model)).point
+    np.testing.assert_allclose(point["p"], (counts + 0.5) / 11.5, rtol=1e-6)
+    np.testing.assert_allclose(point["q"], [0.35, 0.7], rtol=1e-6)
+
+
 def test_two_modes_are_both_found():
     draws = grid_draws(
         lambda a: stats.norm.logpdf(a, 0.1, 1) + stats.norm.logpdf(4, a**2, 0.5), a=(-3, 3)

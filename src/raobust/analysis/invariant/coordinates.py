@@ -15,7 +15,7 @@ from raobust.geometry.chart_free import Box, Simplex
 from raobust.geometry.charts import FORMULAS, Formula, LineChart, SpaceChart
 
 _ONLY_FOR = {"variance": "sigma", "precision": "sigma", "scale": "rate"}
-_FOR_PROBABILITIES = ("logit", "probit", "odds", "arcsin")
+_FOR_PROBABILITIES = ("logit", "arcsin", "probit", "odds")
 
 
 @dataclass(frozen=True)

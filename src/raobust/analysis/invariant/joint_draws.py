@@ -60,7 +60,7 @@ class Smoothed:
         ]
         kept: list[tuple[Array, float]] = []
         for z, top in sorted(tops, key=lambda each: -each[1]):
-            floor = top + 2 * np.log(max(1 - self._relative_noise(z), 1e-300))
+            floor = top + 2 * np.log(np.maximum(1 - self._relative_noise(z), 1e-300))
             if not kept and not floor > np.quantile(heights[outer], 0.9):
                 raise UnsupportedError(
                     "These draws show no interior mode: the density is flat, or rises toward the "

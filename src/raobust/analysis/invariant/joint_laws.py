@@ -213,7 +213,8 @@ def _independent(given: Any, manifold: Manifold, chart: SpaceChart | None) -> Jo
     if chart is not None:
         return _carried(label, log_density, manifold, chart)
     cut = np.array([law.support() for law in laws], dtype=float).T
-    support = Box(*np.where(angles, [space.lower, space.upper], cut), stretched=False)
+    lower, upper = np.where(angles, [space.lower, space.upper], cut)
+    support = Box(lower, upper, stretched=False)
     proper = all(law.proper for law in laws)
     return JointLaw(
         label, log_density, support, len(laws), from_uniform if proper else None, proper

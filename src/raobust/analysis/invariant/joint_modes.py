@@ -46,7 +46,7 @@ class _Walls:
         self._support = support
         self._turns = angles & np.isclose(support.upper - support.lower, 2 * np.pi)
         ends = np.where(self._turns, [[-np.inf], [np.inf]], [support.lower, support.upper])
-        self._box = Box(*ends, stretched=False)
+        self._box = Box(ends[0], ends[1], stretched=False)
         u = np.clip(self._box.free(typical), -1e300, 1e300)
         low, middle, high = np.quantile(u, [0.1, 0.5, 0.9], axis=0)
         reach = np.where(np.isfinite(ends).any(axis=0), _REACH, 1e6 * (high - low))
@@ -146,7 +146,8 @@ class _Land:
         """The mode at a summit, once it is seen to be one."""
         u = self.free(z)
         height, gradient = self._objective(z)
-        paths = [self._at(self._fence.way_in(u, i)) for i in np.flatnonzero(self._fence.pinned(u))]
+        pinned = np.flatnonzero(self._fence.pinned(u)).tolist()
+        paths = [self._at(self._fence.way_in(u, index)) for index in pinned]
         if not paths:
             top = settle(self._objective, z)
             if top.outcome == "peak":

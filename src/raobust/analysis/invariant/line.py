@@ -152,6 +152,11 @@ class LineDensity:
     def _title(self) -> str:
         return f"{self._law} over the {self.manifold.name} family"
 
+    @property
+    def _support(self) -> Box:
+        lower, upper = self._law.support()
+        return Box(float(lower), float(upper))
+
     @cached_property
     def _profile(self) -> Profile:
         return self._against(self.manifold._log_volume, self.manifold._noise)
@@ -165,7 +170,7 @@ class LineDensity:
     def _against(
         self, log_measure: Callable[[Array], Array], noise: Callable[[Array], Array]
     ) -> Profile:
-        box, source, kernel = Box(*map(float, self._law.support())), self._source, self._kernel
+        box, source, kernel = self._support, self._source, self._kernel
         whole_turn = self.manifold._angles[0] and np.isclose(box.upper - box.lower, TURN)
         period = TURN if whole_turn else None
         if kernel is not None and source is not None:
@@ -190,7 +195,7 @@ class LineDensity:
     @cached_property
     def _candidates(self) -> Array:
         count = 100 if self.manifold._numeric else 1000
-        points = [Box(*map(float, self._law.support())).point(np.linspace(-40, 40, count // 2))]
+        points = [self._support.point(np.linspace(-40, 40, count // 2))]
         if self._law.proper:
             q = np.append(special.expit(np.linspace(-27, -4, count // 10)), np.arange(count) + 0.5)
             q[-count:] /= 2 * count

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import ndimage, optimize
 
 from raobust.analysis.invariant.results import Kind, flat_region
 from raobust.arrays import Array
@@ -17,6 +18,7 @@ from raobust.geometry.manifold_peaks import Hill, hills, summit
 _TOO_NOISY = 1e-4
 _MASS_ERROR = 1e-5
 _NEAR_AN_END = 9.0
+_PLATEAU = 0.02
 _SETTLING, _STRAIGHT = 0.5, 0.98
 
 Peak = tuple[float, Kind, float]
@@ -41,7 +43,7 @@ class Profile:
     @cached_property
     def _table(self) -> tuple[Array, Array, Array, Array]:
         """The usable candidates, their heights, and the floor and ceiling of each."""
-        x = np.unique(self.candidates)
+        x = np.unique(self.candidates[np.isfinite(self.candidates)])
         x = x[(x - self.box.lower > 1e-290) & (self.box.upper - x > 1e-290)]
         with np.errstate(all="ignore"):
             heights, noise = self.height(x), self.noise(x)
@@ -53,8 +55,19 @@ class Profile:
             down = up = noise + 1e-10 * (1 + size)
             if self.band is not None:
                 down, up = self.band(x)
+            elif noise.min() < 1e-7:
+                down = up = up + 2 * self._roughness(x, heights)
             high = np.where(heights == -np.inf, -np.inf, heights + up)
             return x, heights, heights - down, high
+
+    def _roughness(self, x: Array, heights: Array) -> Array:
+        """The density's own rounding, from second differences at tiny steps."""
+        gaps = np.diff(np.concatenate([[self.box.lower], x, [self.box.upper]]))
+        step = 1e-3 * np.minimum(gaps[1:], gaps[:-1])
+        above, below = x + step, x - step
+        share = (x - below) / (above - below)
+        misses = np.abs(share * self.height(above) + (1 - share) * self.height(below) - heights)
+        return ndimage.maximum_filter1d(np.where(misses < 1e-2, misses, 0), 15)
 
     @cached_property
     def peaks(self) -> list[Peak]:
@@ -75,13 +88,25 @@ class Profile:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """A caution for each boundary mode at which the height is still bending over."""
-        return tuple(
-            f"The mode at {point:g} may be an interior one, too near that end to resolve."
-            for point, kind, _ in self.peaks
-            if kind == "boundary"
-            and _SETTLING < self._approach(int(point == self.box.upper))[2] <= _STRAIGHT
-        )
+        """Cautions about modes whose place is not sharp."""
+        x, _, low, high = self._table
+        notes = []
+        for point, kind, _ in self.peaks:
+            if kind == "boundary":
+                if _SETTLING < self._approach(int(point == self.box.upper))[2] <= _STRAIGHT:
+                    notes.append(
+                        f"The mode at {point:g} may be interior, too near that end to resolve."
+                    )
+            elif self.period is None:
+                top = min(int(np.searchsorted(x, point)), len(x) - 1)
+                lower = np.flatnonzero(high < low[top])
+                first = lower[lower < top].max(initial=-1) + 1
+                last = lower[lower > top].min(initial=len(x)) - 1
+                if self.band is not None or last - first > _PLATEAU * len(x):
+                    notes.append(
+                        f"The top is level, within noise, from {x[first]:.4g} to {x[last]:.4g}."
+                    )
+        return tuple(notes)
 
     def _approach(self, side: int) -> tuple[float, float, float]:
         """The last usable height toward an end, its last change, and that over the one before.
@@ -106,7 +131,8 @@ class Profile:
         x, heights = self._table[:2]
         tops = np.array([(p, h) for p, kind, h in self.peaks if kind == "interior"]).reshape(-1, 2)
         x, first = np.unique(np.append(x, tops[:, 0]), return_index=True)
-        heights, height = np.append(heights, tops[:, 1])[first], self.height
+        heights = np.append(heights, tops[:, 1])[first]
+        height: Callable[..., Any] = self.height
         if self.band is not None:
             x, heights = self._without_ripples(x, heights)
             height = partial(np.interp, xp=x, fp=heights)

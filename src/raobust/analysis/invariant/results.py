@@ -66,7 +66,8 @@ class Mode:
         draw: Callable[["Mode", Any], Any],
     ) -> "Mode":
         points, kinds, heights = zip(*peaks, strict=True) if peaks else ((), (), ())
-        point, kind = (points[0], kinds[0]) if peaks else (nowhere, "flat")
+        point = points[0] if peaks else nowhere
+        kind: Kind = kinds[0] if peaks else "flat"
         found = (point, points, kind, kinds, heights)
         return cls(*found, title, notes, _quantities=quantities, _draw=draw)
 

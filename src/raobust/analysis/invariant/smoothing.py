@@ -17,7 +17,8 @@ _ROOT_TWO_PI = np.sqrt(2 * np.pi)
 _LEAST_EFFECTIVE = 40
 _LEAST_DISTINCT = 20
 _PILOT_DRAWS = 1000
-_CELLS_AT_ONCE = 2_000_000
+_BLOCK = 128
+_KERNEL_REACH = 40
 
 
 def effective_draws(chains: Array) -> float:
@@ -60,8 +61,9 @@ class KernelDensity(Density):
             images = [self._nodes - (upper - lower), self._nodes + (upper - lower)]
         else:
             images = [2 * end - self._nodes for end in (lower, upper) if np.isfinite(end)]
-        self._centres = np.concatenate([self._nodes, *images])
-        self._weights = np.tile(weights, 1 + len(images))
+        centres = np.concatenate([self._nodes, *images])
+        order = np.argsort(centres)
+        self._centres, self._weights = centres[order], np.tile(weights, 1 + len(images))[order]
         self._below = float(self._summed(special.ndtr, np.array(lower)))
 
     def logpdf(self, x: ArrayLike) -> Array:
@@ -108,12 +110,16 @@ class KernelDensity(Density):
             return -2 * np.log1p(-np.minimum(relative, 1)), 2 * np.log1p(relative)
 
     def _summed(self, kernel: Callable[[Array], Array], y: Array) -> Array:
-        blocks = np.array_split(y.ravel(), 1 + y.size * len(self._centres) // _CELLS_AT_ONCE)
-        sums = [
-            kernel((block[:, None] - self._centres) / self.bandwidth) @ self._weights
-            for block in blocks
-        ]
-        return np.concatenate(sums).reshape(y.shape)
+        """Only nearby centres are visited; those far below a point add the kernel's limit."""
+        flat, reach = y.ravel(), _KERNEL_REACH * self.bandwidth
+        sums, limit = np.full(flat.shape, np.nan), kernel(np.array(np.inf))
+        order = np.argsort(flat)[: np.count_nonzero(~np.isnan(flat))]
+        for start in range(0, len(order), _BLOCK):
+            rows = order[start : start + _BLOCK]
+            low, high = np.searchsorted(self._centres, flat[rows[[0, -1]]] + [-reach, reach])
+            near = kernel((flat[rows, None] - self._centres[low:high]) / self.bandwidth)
+            sums[rows] = near @ self._weights[low:high] + limit * self._weights[:low].sum()
+        return sums.reshape(y.shape)
 
 
 def _binned(draws: Array, step: float) -> tuple[Array, Array]:

@@ -50,7 +50,7 @@ def model_mode(fit: Fit, invariant: bool) -> Mode:
     for top in sorted(tops, key=lambda top: -top.height):
         if top.outcome == "peak":
             point = _stored(fit, surface.decode(centre + factor @ top.point))
-            if not any(_same(point, other) for other, _, _ in peaks):
+            if not any(_same(fit, point, other) for other, _, _ in peaks):
                 peaks.append((point, "interior", top.height))
     lost = sum(top.outcome != "peak" for top in tops)
     return Mode._of(
@@ -108,9 +108,12 @@ def _stored(fit: Fit, free: Draws) -> dict[str, Any]:
     }
 
 
-def _same(a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
+def _same(fit: Fit, a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
     """Whether two points agree, as when an angle's coordinates are a turn apart."""
-    return all(np.allclose(a[name], b[name], rtol=1e-7, atol=0) for name in a)
+    return all(
+        np.allclose(a[name], b[name], rtol=1e-9, atol=1e-3 * fit._draws[name].std(axis=0))
+        for name in a
+    )
 
 
 def _quantities(fit: Fit, point: Mapping[str, Any]) -> dict[str, float]:
