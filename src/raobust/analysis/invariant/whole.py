@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from raobust.analysis.invariant.results import Kind, Mode
 from raobust.arrays import Array, Draws
@@ -40,7 +41,9 @@ def model_mode(fit: Fit, invariant: bool) -> Mode:
         surface.require_regular(u[rows], np.linalg.norm(factor, axis=1))
     z = np.linalg.solve(factor, (u - centre).T).T
     starts = np.concatenate([z[rows], _outlying(z)])
-    tops = _climbs(surface.objective(centre, factor, invariant), starts)
+    # Thousands of small products: on a busy machine, BLAS threads mostly wait for each other.
+    with threadpool_limits(1, user_api="blas"):
+        tops = _climbs(surface.objective(centre, factor, invariant), starts)
     best = max(tops, key=lambda top: top.height + 1e-6 * (top.outcome == "peak"))
     if invariant:
         surface.require_resolved(centre + factor @ best.point, factor)
