@@ -59,6 +59,7 @@ def show(result: "Result", as_json: bool, written: Iterable[Path] = ()) -> None:
     """The summary or the JSON, then the names of the files written."""
     from rich.console import Console
 
+    from raobust.analysis.audit.result import Audit
     from raobust.report import stored, terminal
 
     class Piped(Console):
@@ -68,7 +69,8 @@ def show(result: "Result", as_json: bool, written: Iterable[Path] = ()) -> None:
 
     with closed_pipe_ignored(sys.stdout):
         if as_json:
-            print(stored.rows_json(result), flush=True)
+            text = result.to_json() if isinstance(result, Audit) else stored.rows_json(result)
+            print(text.rstrip(), flush=True)
         else:
             terminal.show(result, Piped())
     if names := ", ".join(map(str, written)):

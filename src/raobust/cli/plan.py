@@ -9,6 +9,7 @@ from typing import Any
 
 from raobust.cli.model_file import split_model
 from raobust.cli.request import Request
+from raobust.densities.notation import parse_distribution
 from raobust.errors import RaobustError, unknown_name
 from raobust.sources.opening import check_file
 
@@ -113,9 +114,17 @@ def _priors(key: str, value: Any) -> list[str]:
     if not isinstance(value, dict):
         return _texts(key, value)
     for name, each in value.items():
-        if not isinstance(each, str):
+        if not isinstance(each, str) or (name in _READERS and not _is_distribution(each)):
             raise _bad_entry(key, name, '"Normal(0, 5)"')
     return [f"{name} ~ {each}" for name, each in value.items()]
+
+
+def _is_distribution(text: str) -> bool:
+    try:
+        parse_distribution(text)
+    except RaobustError:
+        return False
+    return True
 
 
 def _bounds(key: str, value: Any) -> list[str]:
