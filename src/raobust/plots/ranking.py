@@ -1,0 +1,143 @@
+"""Which few rows of a large table are worth showing. Each pick is linear in the rows."""
+
+import numpy as np
+import pandas as pd
+
+from raobust.analysis.trials import JOINT
+from raobust.arrays import Array
+
+_POINTS_OF_A_PATH = 4
+_NAMES = {"prior": "prior of {}", "likelihood": "likelihood of {}", "prior power": "power of {}"}
+
+
+def input_name(kind: str, name: str) -> str:
+    """`prior of tau`, `likelihood of y` or `each school`."""
+    return _NAMES.get(kind, "{}").format(name) if name else "your own change"
+
+
+def input_codes(rows: pd.DataFrame) -> Array:
+    """A number for each row's input."""
+    return np.asarray(rows.groupby(["kind", "input"], sort=False, dropna=False).ngroup())
+
+
+def perturbation_codes(rows: pd.DataFrame) -> Array:
+    """A number for each perturbed posterior, whose rows start with the joint one."""
+    return np.asarray(np.cumsum((rows["quantity"] == JOINT).to_numpy(bool)) - 1)
+
+
+def largest_in_each(codes: Array, values: Array) -> Array:
+    """The position of each code's largest value; of a NaN only where it has nothing else."""
+    known = pd.Series(np.nan_to_num(values, nan=-np.finfo(float).max))
+    return np.asarray(known.groupby(codes, sort=False).idxmax(), dtype=np.intp)
+
+
+def farthest_first(rows: pd.DataFrame) -> pd.DataFrame:
+    """A distance that is unknown could be any, so it comes first."""
+    return rows.sort_values("distance", ascending=False, na_position="first", kind="stable")
+
+
+def telling(rows: pd.DataFrame, codes: Array) -> pd.DataFrame:
+    """The rows that speak for each code, which becomes their `code` column.
+
+    They are its whole changes' effects on quantities that are not set free. Failing those, the
+    joint distance stands in, and failing that the points part of the way.
+    """
+    undefined = rows["distance"].isna().groupby(rows["quantity"], sort=False).transform("all")
+    aside = undefined | rows.get("own_effect", False)
+    tier = np.where(rows["quantity"] == JOINT, 1, 2 * aside.to_numpy(bool))
+    if "eps" in rows:
+        tier += 3 * (rows["eps"] < 1).to_numpy(bool)
+    best = tier == pd.Series(tier).groupby(codes, sort=False).transform("min").to_numpy()
+    return rows.assign(code=codes)[best]
+
+
+def by_input(rows: pd.DataFrame) -> pd.DataFrame:
+    """An audit's largest `ok` move for each input, and a larger one that is not `ok`, if any.
+
+    `doubt` marks a move that some other figure of its input, short of `ok`, may exceed.
+    """
+    rows = telling(rows, input_codes(rows))
+    short = ((rows["status"] != "ok") | rows["distance"].isna()).to_numpy(bool)
+    picks = largest_in_each(2 * rows["code"].to_numpy() + short, rows["distance"].to_numpy())
+    best, short = rows.iloc[picks], short[picks]
+    trusted = best["distance"].where(~short).groupby(best["code"]).transform("max")
+    best = best.assign(doubt=best["code"].duplicated(keep=False) & ~short)
+    return farthest_first(best[~short | trusted.isna() | (best["distance"] > trusted)])
+
+
+def by_perturbation(rows: pd.DataFrame, lines: int) -> pd.DataFrame:
+    """About `lines` rows: the farthest posteriors, each followed by its most moved quantities."""
+    codes = perturbation_codes(rows)
+    starts = np.flatnonzero(rows["quantity"] == JOINT)
+    joint = rows.iloc[starts].assign(code=np.arange(len(starts)))
+    most = lines if len(starts) == len(rows) else lines // 2
+    if "eps" in rows and len(joint) > most:
+        joint = _along_paths(joint)
+    joint = farthest_first(joint).head(most)
+    parts = []
+    for code in joint["code"]:
+        first, end = np.searchsorted(codes, [code, code + 1])
+        others = rows.iloc[first + 1 : end]
+        others = others[~others["own_effect"]] if "own_effect" in others else others
+        others = others.sort_values("distance", ascending=False, kind="stable")
+        shown = [rows.iloc[[first]], others.head(lines // len(joint) - 1)]
+        parts += [each.assign(code=code) for each in shown if len(each)]
+    return pd.concat(parts) if parts else joint
+
+
+def steepest(rows: pd.DataFrame, lines: int) -> pd.DataFrame:
+    """About `lines` local measures: the paths that leave fastest, each with its largest rates."""
+    speeds = rows[rows["measure"] == "distance"].drop_duplicates("perturbation")
+    paths = speeds.sort_values("value", ascending=False, na_position="first", kind="stable")
+    paths = paths["perturbation"].head(lines // 4)
+    parts = []
+    for path in paths:
+        own = rows[rows["perturbation"] == path]
+        means = own["measure"] == "mean"
+        largest = own[means].sort_values("value", key=abs, ascending=False, kind="stable")
+        parts.append(pd.concat([own[~means], largest]).head(lines // len(paths)))
+    return pd.concat(parts)
+
+
+def earliest_first(rows: pd.DataFrame) -> pd.DataFrame:
+    """Paths by their tipping point; then those that are unknown, and last those that hold."""
+    return rows.iloc[np.lexsort((rows["outcome"] != "unknown", rows["eps"]))]
+
+
+def worst_by_input(values: pd.DataFrame, claim: pd.Series) -> pd.DataFrame:
+    """For each input, the change that is worst for one claim; the worst of them first.
+
+    A change that overturns the claim comes before one that leaves it open, and that before any
+    that it survives.
+    """
+    values = values[values["kind"] != "prior power"]
+    adverse = -claim_direction(values, claim) * values["value"].to_numpy()
+    severity = values["standing"].map({"holds": 0, "open": 1, "fails": 2}).to_numpy(int)
+    codes = input_codes(values)
+    gravest = severity == pd.Series(severity).groupby(codes).transform("max").to_numpy()
+    picks = np.flatnonzero(gravest)[largest_in_each(codes[gravest], adverse[gravest])]
+    order = np.lexsort((-np.nan_to_num(adverse[picks], nan=np.inf), -severity[picks]))
+    return values.iloc[picks[order]]
+
+
+def claim_direction(values: pd.DataFrame, claim: pd.Series) -> int:
+    """1 if the claim needs its value above the bound and −1 if below, as its settled rows show."""
+    sides = values["standing"].map({"holds": 1, "open": 0, "fails": -1}).astype(float)
+    votes = (sides * np.sign(values["value"] - claim["bound"])).sum()
+    # With nothing settled, the adverse side is taken to be the one toward the bound.
+    return 1 if (votes or claim["value"] - claim["bound"]) >= 0 else -1
+
+
+def peaks(values: Array, most: int) -> Array:
+    """Positions of the largest value in each of at most `most` equal runs; a NaN is largest."""
+    runs = np.arange(len(values)) * min(most, len(values)) // max(len(values), 1)
+    return largest_in_each(runs, np.nan_to_num(values, nan=np.inf))
+
+
+def _along_paths(joint: pd.DataFrame) -> pd.DataFrame:
+    """A few points of a lone path, or the farthest point of each of several."""
+    paths = pd.factorize(joint["perturbation"])[0]
+    if paths.max() == 0:
+        picks = np.linspace(0, len(joint) - 1, _POINTS_OF_A_PATH + 1)[1:].round()
+        return joint.iloc[np.unique(picks.astype(int))]
+    return joint.iloc[largest_in_each(paths, joint["distance"].fillna(np.inf).to_numpy())]

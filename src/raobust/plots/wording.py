@@ -1,0 +1,122 @@
+"""How names and figures are written, the same way in plots, pages and terminals."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from raobust.analysis.trials import JOINT
+
+UNKNOWN = "unknown"
+SIZES = {"negligible": 0.0, "small": 0.05, "moderate": 0.1, "large": 0.25, "very large": 0.5}
+"""Each word, and the distance at which it starts."""
+
+# Control characters, line separators, bidirectional overrides, and what no encoding can hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_ALL_DIGITS = 17
+
+
+def printable(text: object, limit: int | None = None) -> str:
+    """Text with its control characters spelled out, and its middle cut to fit `limit`."""
+    shown = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    if limit is None or len(shown) <= limit:
+        return shown
+    tail = limit // 3  # labels tend to differ in their last characters
+    return f"{shown[: limit - tail - 1]}…{shown[-tail:]}"
+
+
+def title(row: Any) -> str:
+    """A row's perturbation, with its fraction if it has one."""
+    eps = getattr(row, "eps", math.nan)
+    return str(row.perturbation) if math.isnan(eps) else f"{row.perturbation} (eps={eps:g})"
+
+
+def quantity_name(quantity: str) -> str:
+    return "(all together)" if quantity == JOINT else quantity
+
+
+def number(value: float, bound: float = math.nan, digits: int = 3) -> str:
+    """At least `digits` digits, and as many more as keep it on its own side of `bound`."""
+    if not math.isfinite(value):
+        return UNKNOWN if math.isnan(value) else f"{value:g}"
+    # Nor may a probability of 0.9996 read as 1, unless rounding error alone keeps it from 1.
+    lines = (bound, 1.0) if value < 1 - 1e-9 else (bound,)
+    for count in range(digits, _ALL_DIGITS):
+        rounded = float(f"{value:.{count}g}") + 0.0
+        if all((rounded > x, rounded < x) == (value > x, value < x) for x in lines):
+            return f"{rounded:.{max(count, 6)}g}"
+    return repr(float(value))
+
+
+def estimate(value: float, mcse: float, bound: float = math.nan, status: str = "ok") -> str:
+    """`0.913 ± 0.0046`. A figure that is not `ok` shows its status, and no error to lean on."""
+    if math.isnan(value):
+        return UNKNOWN
+    if status != "ok":
+        return f"{number(value, bound)}? ({status})"
+    measurable = 0 < mcse < math.inf and 0 < abs(value) < math.inf
+    known = math.floor(math.log10(abs(value))) - math.floor(math.log10(mcse)) if measurable else 0
+    shown = number(value, bound, digits=min(max(known + 1, 3), 10))
+    return f"{shown} ± {number(mcse, digits=2)}"
+
+
+def distance_text(distance: float, mcse: float | None = None, status: str = "ok") -> str:
+    """`0.124 ± 0.005`, or `0.12?` for a figure that is not `ok`."""
+    if math.isnan(distance):
+        return UNKNOWN
+    if status != "ok":
+        return f"{distance:.2f}?"
+    if mcse is None:
+        return f"{distance:.3f}"
+    error = UNKNOWN if math.isnan(mcse) else f"{max(mcse, 0.001 * (mcse > 0)):.3f}"
+    return f"{distance:.3f} ± {error}"
+
+
+def shift_text(row: Any) -> str:
+    """The move of the mean in baseline standard deviations. The joint posterior has none."""
+    if row.quantity == JOINT:
+        return ""
+    if math.isnan(row.shift):
+        return UNKNOWN
+    size = f"{round(row.shift, 2) + 0.0:+.2f}" if abs(row.shift) < 100 else f"{row.shift:+.3g}"
+    return f"{size}{'' if row.status == 'ok' else '?'} sd"
+
+
+def size_word(distance: float, status: str = "ok") -> str:
+    """What a distance amounts to; a figure that is not `ok` gets its status instead."""
+    if status != "ok" or math.isnan(distance):
+        return UNKNOWN if status == "ok" else status
+    return next((word for word, start in reversed(SIZES.items()) if distance >= start), UNKNOWN)
+
+
+def equivalent_shift(distance: float) -> float:
+    """A normal posterior moved by this many standard deviations is at that distance."""
+    return math.sqrt(-8 * math.log(math.cos(distance)))
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """`a, b and c`, or `a, b, c and 40 more`."""
+    parts = list(names) if len(names) <= most else [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def size(row: Any) -> str:
+    """A row's `size_word`, qualified by what else its table knows."""
+    word = size_word(row.distance, row.status)
+    if row.status == "ok" and getattr(row, "within_noise", False):
+        return "within noise"
+    return f"{word} or more" if getattr(row, "doubt", False) and word != "very large" else word
+
+
+def measure_name(row: Any) -> str:
+    """What a local measure is the rate of change of."""
+    names = {
+        "bayes_factor": "Bayes factor",
+        "squared_distance": "squared distance (2nd derivative)",
+        "mean": f"mean of {row.quantity}",
+    }
+    return names.get(row.measure, str(row.measure))

@@ -1,0 +1,30 @@
+"""Tables as CSV that a spreadsheet can open safely."""
+
+import csv
+import re
+
+import pandas as pd
+
+# Spreadsheets skip leading blanks, and some read the full-width signs as the plain ones.
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
+_BYTE_ORDER_MARK = "\ufeff"
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """A label that would start a formula gets a leading `'`. Unknown figures are left empty.
+
+    The byte-order mark is what makes Excel read the file as UTF-8.
+    """
+    safe = frame.rename(columns=_inert)
+    for name in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
+        column = safe[name].astype(object)
+        changed = {label: _inert(label) for label in column.unique() if _inert(label) is not label}
+        safe[name] = column.mask(column.isin(list(changed)), column.map(changed))
+    text = safe.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    return f"{_BYTE_ORDER_MARK}{text}"
+
+
+def _inert(label: object) -> object:
+    text = str(label)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else label

@@ -1,0 +1,166 @@
+"""An audit as strict JSON, and back. docs/report.md describes the format."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from raobust.analysis.audit.result import Audit
+from raobust.analysis.results import Result
+from raobust.errors import RaobustError
+from raobust.fit.convergence import Convergence
+from raobust.report.records import describe, plain, records, table
+
+FORMAT = 1
+
+# What every file of format 1 has: each table's columns of text, and of numbers. Never add to it.
+_TABLES = {
+    "rows": (
+        "perturbation quantity status method kind input detail note",
+        "distance mcse pareto_k mean shift eps own_effect",
+    ),
+    "claims": (
+        "claim verdict worst_perturbation smallest_perturbation reason",
+        "value mcse margin bound worst_value smallest_value smallest_distance tried open",
+    ),
+    "claim_values": (
+        "claim perturbation kind input status method standing",
+        "eps distance value mcse bound",
+    ),
+    "tried": ("kind input", "count not_ok"),
+    "priors": ("name role distribution", "elements"),
+    "baseline": ("quantity", "mean mcse sd"),
+    "overlays": ("perturbation quantity axis", "distance x baseline perturbed"),
+    "tipping": ("claim perturbation outcome prior status", "eps mcse prior_distance"),
+    "tipping_curves": ("claim perturbation status standing", "eps value mcse bound"),
+    "fewest": ("claim outcome cases status", "count value mcse"),
+}
+_CHOICES = {
+    "status": {"ok", "rough", "unreliable"},
+    "standing": {"holds", "open", "fails"},
+    "verdict": {"robust", "fragile", "not_supported", "undetermined"},
+}
+_FIELDS: dict[str, dict[str, Any]] = {
+    "convergence": {
+        "state": str,
+        "message": str,
+        "max_rhat": float | int | None,
+        "min_ess": float | int,
+        "divergences": int | None,
+        "chains": int,
+        "draws": int,
+    },
+    "provenance": {
+        "versions": dict,
+        "framework": str,
+        "observations": int,
+        "seed": int,
+        "max_refits": int,
+        "refits": int,
+        "sha256": list,
+    },
+}
+
+
+def to_json(audit: Audit) -> str:
+    """Everything that the summary and the page are made from."""
+    tables = {"rows": audit._rows, "claims": audit.claims, "claim_values": audit.claim_values}
+    return _document(audit, tables | dict(audit._tables), provenance=audit._provenance)
+
+
+def rows_json(result: Result) -> str:
+    """Any result's table, in the same layout, with no claims."""
+    return _document(result, {"rows": result._rows, "claims": pd.DataFrame()})
+
+
+def read_audit(path: str | os.PathLike[str]) -> Audit:
+    """Open an audit saved by `to_json` or `raobust audit --json`. The fit is not needed."""
+    if not isinstance(path, str | os.PathLike):
+        raise RaobustError(f"read_audit takes the path of a JSON file; got {path!r:.60}.")
+    file = Path(path).expanduser()
+    remedy = "Save one with audit.to_json(path) or raobust audit --json."
+    try:
+        stored = json.loads(file.read_bytes())
+    except OSError as error:
+        raise RaobustError(f"Cannot read {str(path):.200}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise RaobustError(f"{path} is not JSON, or is cut short ({error}). {remedy}") from error
+    version = stored.get("format") if isinstance(stored, dict) else None
+    if type(version) is not int or version < 1:
+        raise RaobustError(f"{path} is not a saved audit: it has no format number. {remedy}")
+    if version > FORMAT:
+        raise RaobustError(
+            f"{path} is in format {version}, and this raobust reads up to format {FORMAT}. "
+            "Upgrade raobust to open it."
+        )
+    try:
+        return _audit(stored, file.resolve())
+    except ValueError as error:
+        raise RaobustError(f"{path} is not a whole saved audit: {error}. {remedy}") from error
+
+
+def _document(result: Result, tables: Mapping[str, pd.DataFrame], **more: Any) -> str:
+    small = {
+        "notes": list(result.notes),
+        "convergence": asdict(result.convergence),
+        **more,
+        "columns": {name: describe(frame) for name, frame in tables.items()},
+    }
+    parts = [f'{{"format": {FORMAT}']
+    parts += [f'"{name}": {records(frame)}' for name, frame in tables.items()]
+    parts += [f'"{key}": {json.dumps(plain(x), allow_nan=False)}' for key, x in small.items()]
+    parts[-1] += "}\n"
+    return ",\n".join(parts)
+
+
+def _audit(stored: dict[str, Any], file: Path) -> Audit:
+    if not isinstance(stored.get("columns"), dict):
+        raise ValueError("'columns' is missing, or is not an object")
+    tables = {name: _table(stored, name) for name in {**_TABLES, **stored["columns"]}}
+    if tables["rows"].empty:
+        raise ValueError("the table 'rows' is empty")
+    notes = stored.get("notes")
+    if not isinstance(notes, list) or not set(map(type, notes)) <= {str}:
+        raise ValueError("'notes' is missing, or is not a list of texts")
+    for name, fields in _FIELDS.items():
+        for key, kind in fields.items():
+            found = stored.get(name)
+            if not isinstance(found, dict) or not isinstance(found.get(key, ...), kind):
+                raise ValueError(f"{key!r} of {name!r} is missing or mistyped")
+    checks = {key: stored["convergence"][key] for key in _FIELDS["convergence"]}
+    if checks["state"] not in ("converged", "caution", "failed"):
+        raise ValueError("'state' of 'convergence' is not converged, caution or failed")
+    if checks["max_rhat"] is None:  # chains that are stuck
+        checks["max_rhat"] = math.inf
+    for each in stored["provenance"]["sha256"]:
+        if not isinstance(each, dict) or not each.keys() >= {"name", "digest"}:
+            raise ValueError("an entry of 'sha256' lacks its name or its digest")
+    rows, claims, values = (tables.pop(name) for name in ("rows", "claims", "claim_values"))
+    provenance = stored["provenance"]
+    return Audit(
+        rows, Convergence(**checks), tuple(notes), claims, values, tables, provenance, (file,)
+    )
+
+
+def _table(stored: dict[str, Any], name: str) -> pd.DataFrame:
+    described = stored["columns"].get(name)
+    try:
+        frame = table(stored.get(name), described)
+    except ValueError as error:
+        raise ValueError(f"the table {name!r} {error}") from error
+    if not stored[name]:
+        return frame
+    texts, numbers = (each.split() for each in _TABLES.get(name, ("", "")))
+    for column in [*texts, *numbers]:
+        kinds = ("text",) if column in texts else ("number", "integer", "boolean")
+        if column not in frame or described[column]["type"] not in kinds:
+            raise ValueError(f"the table {name!r} has no column {column!r} of type {kinds[0]}")
+        allowed = frame[column].isin(_CHOICES[column]) if column in _CHOICES else None
+        if column in texts and not (frame[column].notna() if allowed is None else allowed).all():
+            raise ValueError(f"the table {name!r} has an unknown value in the column {column!r}")
+    return frame
