@@ -125,7 +125,9 @@ def _columns(
     def spread(variable: xr.Variable) -> Array:
         return np.asarray(variable.set_dims(sizes).transpose(*dims).values).ravel()
 
-    found = {dim: xr.Variable(dim, axis) for dim, axis in zip(dims, labels, strict=False)}
+    found: dict[str, Any] = {
+        dim: xr.Variable(dim, axis) for dim, axis in zip(dims, labels, strict=False)
+    }
     for group in ("constant_data", "observed_data", "log_likelihood"):
         for key, variable in _group(tree, group).variables.items():
             if variable.dims and all(sizes.get(str(d)) == n for d, n in variable.sizes.items()):

@@ -18,6 +18,7 @@ from raobust.sources.declared import DeclaredModel
 from raobust.sources.declared_names import (
     Variable,
     end_to_end,
+    find_element,
     group,
     read_variables,
     stored_coords,
@@ -94,6 +95,7 @@ class CallableModel(DeclaredModel):
         self._likelihoods: dict[str, Likelihood] = {}
         super().__init__(tree, variables, declarations, bounds)
         self.fisher = model.fisher
+        self.prior_order = [find_element(key, variables)[0].name for key in model.priors or {}]
         self._sampler = model.sample
         for name, likelihood in outcomes.items():
             if callable(likelihood):

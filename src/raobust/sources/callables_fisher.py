@@ -113,15 +113,7 @@ class CallableSurface(Surface):
 
 
 def _in_order_of_priors(model: Any, free: Sequence[str]) -> list[str]:
-    if hasattr(model, "prior_order"):
-        return sorted(free, key=model.prior_order.index)
-    # Sites come parents first, which is the order of the priors only when none has a parent.
-    if model.fisher is not None and any(model.sites[name].parents for name in free):
-        raise UnsupportedError(
-            "`fisher` cannot be used when one prior depends on another variable. "
-            "Write the likelihood as text instead."
-        )
-    return list(free)
+    return sorted(free, key=model.prior_order.index)
 
 
 def _flattened(free: Draws) -> Array:

@@ -19,6 +19,7 @@ from numpyro import handlers
 from raobust.errors import RaobustError, UnsupportedError
 from raobust.fit.model import Role
 from raobust.sources.numpyro_families import ends, translate, unwrap
+from raobust.sources.numpyro_isolation import isolated
 
 Point = Mapping[str, Any]
 """Variables by name at one draw: JAX arrays with no leading draw axis."""
@@ -66,7 +67,7 @@ class Program:
     ) -> None:
         bound = partial(model, *args, **kwargs)  # Flattens a model that is itself a partial.
         own = jax.tree.map(_own_copy, (bound.args, bound.keywords), is_leaf=_is_no_container)
-        self._function, (self._args, self._kwargs) = bound.func, own
+        self._function, (self._args, self._kwargs) = isolated(bound.func), own
 
     def model(self) -> None:
         """The model with no arguments, for NumPyro's own utilities."""

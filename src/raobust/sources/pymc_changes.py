@@ -132,16 +132,10 @@ class Changes:
             if name not in known:
                 raise unknown_name("variable", name, known)
 
-        # An extra axis, since `potential_slopes` takes no scalars.
-        padded = Potential(
-            potential.inputs,
-            lambda draws: potential.log_density({name: x[:, 0] for name, x in draws.items()}),
-        )
-
         def term(values: dict[Tap, Array]) -> tuple[float, dict[Tap, Array]]:
-            point = {name: values[name, VALUE][None] for name in potential.inputs}
-            total, slopes = potential_slopes(padded, point)
-            return float(total), {(name, VALUE): slope[0] for name, slope in slopes.items()}
+            point = {name: values[name, VALUE] for name in potential.inputs}
+            total, slopes = potential_slopes(potential, point)
+            return float(total), {(name, VALUE): slope for name, slope in slopes.items()}
 
         self._add(term, [(name, VALUE) for name in potential.inputs])
 

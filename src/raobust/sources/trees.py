@@ -47,7 +47,7 @@ def as_tree(source: Any) -> xr.DataTree:
         return xr.DataTree.from_dict({name: as_group(name, each) for name, each in groups.items()})
     raise RaobustError(
         f"Cannot load a {type(source).__name__}. Give a path, a DataTree or InferenceData, a "
-        "NumPyro MCMC, a CmdStanPy fit, a data frame, or a dict of arrays shaped (chain, draw, ...)."
+        "NumPyro MCMC, a CmdStanPy fit, a data frame, or a dict of (chain, draw, ...) arrays."
     )
 
 
@@ -91,6 +91,7 @@ def checked(tree: xr.DataTree) -> xr.DataTree:
     for name in _GROUPS_WITH_DRAWS:
         if name in groups and groups[name].data_vars:
             groups[name] = _draws_first(name, groups[name])
+    groups = {name: _without_jax(group) for name, group in groups.items()}
     posterior = groups["posterior"]
     sizes = (posterior.sizes["chain"], posterior.sizes["draw"])
     if sizes[0] * sizes[1] < MIN_DRAWS:
@@ -107,6 +108,13 @@ def checked(tree: xr.DataTree) -> xr.DataTree:
         if name in groups and groups[name].data_vars:
             _require_same_draws({"posterior": posterior, name: groups[name]})
     return xr.DataTree.from_dict(groups)
+
+
+def _without_jax(group: xr.Dataset) -> xr.Dataset:
+    """PyMC's JAX samplers leave JAX arrays in the tree, which xarray can barely index."""
+    held = [x.variable._data for x in group.data_vars.values()]
+    from_jax = any(type(data).__module__.startswith("jax") for data in held)
+    return group.as_numpy() if from_jax else group
 
 
 def _draws_first(name: str, group: xr.Dataset) -> xr.Dataset:

@@ -124,6 +124,17 @@ def test_missing_outcomes_are_no_observations(pm):
     assert rb.invariant_mode(fit).point == pytest.approx({"rate": 8.5 / 3})
 
 
+def test_fisher_follows_the_order_of_the_priors_even_when_one_names_another():
+    draws = normal_draws(lambda mu, sigma: stats.norm.logpdf(mu, 0, sigma) - sigma)
+    priors = {"mu": "Normal(0, sigma)", "sigma": "Exponential(1)"}
+    model = rb.Model(priors, likelihood, fisher=lambda d: normal_fisher(d)[:, ::-1, ::-1])
+    mu = Y.sum() / (len(Y) + 1)
+    squares = ((Y - mu) ** 2).sum() + mu**2
+    sigma = optimize.brentq(lambda s: squares / s**2 - (len(Y) - 1) - s, 0.1, 10)
+    mode = rb.invariant_mode(rb.load(draws, model=model))
+    assert mode.point == pytest.approx({"mu": mu, "sigma": sigma})
+
+
 def test_callables_with_a_fisher_function():
     draws = normal_draws(lambda mu, sigma: stats.lognorm.logpdf(sigma, 1))
     priors = {"sigma": "LogNormal(0, 1)", "mu": "Flat()"}
