@@ -35,7 +35,7 @@ def integrate_effects(
     if len(rows) > _ALL_UP_TO:
         rows = rows[figures.status[:, 0] != OK]
         rows = rows[np.argsort(-figures.distance[rows, 0])[: _MOST_LOG_RATIOS // fit._n]]
-    deletions = [deletion(row) for row in rows]
+    deletions = [deletion(row) for row in rows.tolist()]
     effect = max(fit._structure.effects, key=lambda each: _freed_share(each, deletions))
     touching = [i for i, each in enumerate(deletions) if len(_owners(effect, each))]
     if not touching:

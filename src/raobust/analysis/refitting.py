@@ -163,7 +163,7 @@ class Refitter:
         if convergence.state == "failed":
             return f"the refit did not converge: {convergence.message}"
         if not pool.disagreement() < _MOST_DISAGREEMENT:
-            return "the refit and the baseline disagree where they overlap, so one missed its posterior"
+            return "the refit and the baseline disagree, so one of them missed its posterior"
         return ""
 
     def _borrow(self, trials: Trials, row: int) -> bool:

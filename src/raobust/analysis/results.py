@@ -49,11 +49,11 @@ class Sensitivity(Result):
     """How far each perturbation moves the posterior and each quantity."""
 
     def nearest(self, eps: float | None = None) -> pd.DataFrame:
-        """The rows of the perturbed posterior nearest the baseline; by default at the last `eps`."""
+        """The rows of the least moved posterior; by default at the largest `eps`."""
         return self._extreme(eps, farthest=False)
 
     def farthest(self, eps: float | None = None) -> pd.DataFrame:
-        """The rows of the perturbed posterior farthest from it; by default at the last `eps`."""
+        """The rows of the most moved posterior; by default at the largest `eps`."""
         return self._extreme(eps, farthest=True)
 
     def range(self, quantity: str, eps: float | None = None) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from raobust.estimators.estimates import Estimates
 from raobust.estimators.kernel import Kernel
 from raobust.estimators.quantities import Quantities
 from raobust.estimators.status import OK, ROUGH
-from raobust.estimators.weights import GeodesicWeights
+from raobust.estimators.weights import GeodesicWeights, MixtureWeights
 from raobust.fit.changes import Change, log_ratio
 from raobust.fit.fit import Fit
 from raobust.fit.paths import Path
@@ -26,6 +26,7 @@ from raobust.progress import progress
 
 UNCONVERGED = "the baseline has not converged"
 _CHANGES_PER_BLOCK = 256
+_MIXTURE_ELEMENTS = 8_000_000
 # Draws stored to six digits can tie, which unsettles a few neighbours in the order.
 _SHARE_IN_ORDER = 0.995
 
@@ -110,11 +111,13 @@ class Study:
         return trials
 
     def of_path(self, path: Path) -> Trials:
-        """One trial for each fraction; from one pass, for the geodesic of a scalar."""
+        """One trial for each fraction; from one pass, for a scalar."""
         scalar = path.scalar
         if scalar is not None and path.geometric:
             a, b = geodesic_weights(path.length, path.eps)
             estimates = self.kernel.of_weights(GeodesicWeights(path.scalar_log_ratio(), a, b))
+        elif scalar is not None and len(path.eps) * len(scalar) <= _MIXTURE_ELEMENTS:
+            estimates = self.kernel.of_weights(MixtureWeights(path.scalar_log_ratio(), path.eps))
         else:
             estimates = self.kernel.of_log_ratios(path.log_ratios())
         self.equate(estimates, slice(None), scalar)

@@ -16,6 +16,12 @@ def split(rows: Array) -> Array:
     return rows[..., : count * length].reshape(*rows.shape[:-1], count, length)
 
 
+def means(rows: Array) -> Array:
+    """The mean of each batch, `(..., batches)`."""
+    batched = split(rows)
+    return batched @ np.full(batched.shape[-1], 1 / batched.shape[-1])
+
+
 def inflation(batch_means: Array, variance: Array, n: int) -> Array:
     """How many times autocorrelation multiplies the variance of a mean; never below 1.
 
@@ -30,4 +36,4 @@ def standard_error(influence: Array) -> Array:
     """The Monte Carlo error of the mean of each row of `(..., n)` terms."""
     n = influence.shape[-1]
     variance = influence.var(axis=-1)
-    return np.sqrt(variance * inflation(split(influence).mean(axis=-1), variance, n) / n)
+    return np.sqrt(variance * inflation(means(influence), variance, n) / n)

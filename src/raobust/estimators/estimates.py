@@ -1,11 +1,14 @@
 """What every estimator returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from raobust.arrays import Array
+
+_WITH_JOINT = ("distance", "mcse", "status")
+_BY_QUANTITY = ("mean", "mean_mcse", "shift")
 
 
 @dataclass(eq=False)
@@ -40,18 +43,17 @@ class Estimates:
     def quantities(self, columns: Array) -> "Estimates":
         """The figures of the joint posterior and of some quantities."""
         with_joint = np.r_[0, 1 + columns]
-        return Estimates(
-            *(each[:, with_joint] for each in (self.distance, self.mcse, self.status)),
-            self.pareto_k,
-            self.effective,
-            *(each[:, columns] for each in (self.mean, self.mean_mcse, self.shift)),
+        return replace(
+            self,
+            **{name: getattr(self, name)[:, with_joint] for name in _WITH_JOINT},
+            **{name: getattr(self, name)[:, columns] for name in _BY_QUANTITY},
         )
 
     def put_quantities(self, row: int, columns: Array, other: "Estimates") -> None:
         """Overwrite some quantities of one perturbation with all of `other`'s."""
-        for name in ("distance", "mcse", "status"):
+        for name in _WITH_JOINT:
             getattr(self, name)[row, 1 + columns] = getattr(other, name)[0, 1:]
-        for name in ("mean", "mean_mcse", "shift"):
+        for name in _BY_QUANTITY:
             getattr(self, name)[row, columns] = getattr(other, name)[0]
 
 

@@ -1,6 +1,7 @@
 """The blocked kernel: any number of log ratios to all their figures, on every core."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -19,8 +20,10 @@ from raobust.estimators.status import UNRELIABLE
 from raobust.estimators.weights import Weights
 
 # Large enough that NumPy, not the interpreter, takes the time; small enough to stay in cache.
-_BLOCK_ELEMENTS = 256_000
+_BLOCK_ELEMENTS = 500_000
 _QUANTITIES_PER_BLOCK = 64
+_TILE_ROWS = 500
+_THREAD = threading.local()
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -44,9 +47,11 @@ class Kernel:
         return stack([self._of_block(block, sign) for block in _blocks(columns)])
 
     def _of_block(self, columns: Array, sign: float) -> Estimates:
-        # Copied as it lies before it is transposed: a wide matrix's rows are pages apart.
-        block = np.multiply(columns, sign, dtype=float)
-        return self.of_weights(Weights(np.ascontiguousarray(block.T)))
+        block, spare = _work_space(columns.size).reshape(2, *columns.shape[::-1])
+        # Transposed in tiles, since a wide matrix's rows are pages apart.
+        for start in range(0, len(columns), _TILE_ROWS):
+            block[:, start : start + _TILE_ROWS] = columns[start : start + _TILE_ROWS].T
+        return self.of_weights(Weights(block, spare, sign))
 
     def of_weights(self, weights: Weights) -> Estimates:
         """Figures for one block of weights."""
@@ -67,6 +72,13 @@ class Kernel:
         return Estimates(
             distance, mcse, status, joint.pareto_k, joint.effective, mean, mean_mcse, shift
         )
+
+
+def _work_space(size: int) -> Array:
+    """Two blocks' worth, kept for the thread: fresh memory costs more than the arithmetic."""
+    if getattr(_THREAD, "space", np.empty(0)).size < 2 * size:
+        _THREAD.space = np.empty(2 * size)
+    return _THREAD.space[: 2 * size] if size else np.empty(0)
 
 
 def _blocks(columns: Array) -> list[Array]:

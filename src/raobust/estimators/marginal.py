@@ -1,5 +1,7 @@
 """Marginal distances: the joint estimator with `w` replaced by its mean in each rank bin."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from raobust.arrays import Array
@@ -13,6 +15,25 @@ from raobust.estimators.weights import Weights
 _LAG_WIDTHS = 2 * np.gradient(ranks.LAGS.astype(float))
 
 
+class _Memory(NamedTuple):
+    """A chain that stays in a bin while its weight stays too makes the bin means noisier."""
+
+    stuck: Array  # (q, 1): from draws that repeat, weight and all
+    drifting: Array  # (q, lags): from draws that move slowly
+
+    @classmethod
+    def of(cls, lingering: Array, stuck: Array) -> "_Memory":
+        stuck = np.clip(lingering, 0, stuck)
+        return cls((stuck @ _LAG_WIDTHS)[:, None], (lingering - stuck) * _LAG_WIDTHS)
+
+    def inflation(self, of_weights: Array) -> Array:
+        """`(q, m)`, taking the weights' own autocorrelation to fall geometrically."""
+        correlation = (of_weights - 1) / (of_weights + 1)
+        excess = self.stuck + self.drifting @ correlation ** ranks.LAGS[:, None]
+        # The weights' own inflation is the ceiling, with room for its sampling error.
+        return 1 + np.clip(excess, 0, 1.3 * (of_weights - 1))
+
+
 class Marginals:
     """The binning of some quantities, made once and applied to any number of weights."""
 
@@ -20,10 +41,10 @@ class Marginals:
         bins = ranks.RankBins.of(quantities.sortable)
         self._membership = bins.membership()
         self._counts = bins.counts()
-        self._fine_lingering = ranks.lingering(bins.index, self._counts)
-        self._coarse_lingering = ranks.lingering(
-            bins.index // ranks.FINE_PER_COARSE, ranks.coarsen(self._counts)
-        )
+        stuck = ranks.sticking(quantities.sortable)
+        coarse = bins.index // ranks.FINE_PER_COARSE, ranks.coarsen(self._counts)
+        self._fine_memory = _Memory.of(ranks.lingering(bins.index, self._counts), stuck)
+        self._coarse_memory = _Memory.of(ranks.lingering(*coarse), stuck)
         self._undefined = np.isnan(quantities.sortable).any(axis=1)
 
     def distances(self, weights: Weights, joint: Joint) -> tuple[Array, Array]:
@@ -36,15 +57,15 @@ class Marginals:
             for rows in (weights.v, weights.v_squared)
         )
         coarse = map(ranks.coarsen, (counts, sums, squares))
-        chord = _chord(*coarse, lingering=self._coarse_lingering, joint=joint).or_finer(
-            _chord(counts, sums, squares, lingering=self._fine_lingering, joint=joint)
+        chord = _chord(*coarse, memory=self._coarse_memory, joint=joint).or_finer(
+            _chord(counts, sums, squares, memory=self._fine_memory, joint=joint)
         )
         distance, mcse = chord.distance()
         distance[self._undefined] = mcse[self._undefined] = np.nan
         return np.minimum(distance, joint.distance).T, (mcse * joint.tail_allowance).T
 
 
-def _chord(counts: Array, sums: Array, squares: Array, *, lingering: Array, joint: Joint) -> Chord:
+def _chord(counts: Array, sums: Array, squares: Array, *, memory: _Memory, joint: Joint) -> Chord:
     """From each bin's count, and sums of `v` and `v²`, all `(q, bins, m)`."""
     n = counts[0].sum()
     share = counts[:, :, 0] / n
@@ -61,9 +82,7 @@ def _chord(counts: Array, sums: Array, squares: Array, *, lingering: Array, join
     filled = (share > 0).astype(float)
     bins = filled.sum(axis=1, keepdims=True)
     noise = _over_bins(filled, within / (root * (1 + mean))) / (4 * n) * (bins - 1) / bins
-    # A chain that lingers in a bin while its weight also lingers adds noise.
-    correlation = (joint.weight_inflation - 1) / (joint.weight_inflation + 1)
-    noise *= np.maximum(1 + (lingering * _LAG_WIDTHS) @ correlation ** ranks.LAGS[:, None], 1)
+    noise *= memory.inflation(joint.weight_inflation)
 
     half = squared[:, None] / 2
     influence = (gap_squared - half * (2 + mean)) ** 2 + within * (gap / root - half) ** 2

@@ -20,6 +20,8 @@ from raobust.estimators.status import OK, UNRELIABLE
 from raobust.estimators.weights import Rows
 
 _LARGEST_LOG_RATIO = 1e9
+_NEARLY_DISJOINT = 1.9
+_DRAWS_PER_THIN_BIN = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +101,9 @@ def pooled_chord(pool: Pool, values: Array) -> Chord:
     chord = _binned(pool, coarse).or_finer(_binned(pool, fine))
     if not (fine % ranks.FINE_PER_COARSE).any():  # a few distinct values: merge none
         return chord
+    if pool.log_odds is not None and chord.squared > _NEARLY_DISJOINT:
+        # One wide bin across the gap between the posteriors would pass for overlap.
+        return _binned(pool, np.searchsorted(np.sort(values), values) // _DRAWS_PER_THIN_BIN)
     # Two samples are noisier than one reweighted, so a faint signal gets coarser bins still.
     return _binned(pool, coarse // ranks.FINE_PER_COARSE).or_finer(chord)
 

@@ -73,6 +73,14 @@ def lingering(index: Array, counts: Array) -> Array:
     return (np.array(same).T - 1) / np.maximum(bins - 1, 1)[:, None]
 
 
+def sticking(values: Array) -> Array:
+    """How often a chain has not moved at all after each of `LAGS`, as when it rejects proposals."""
+    stuck = np.zeros((len(values), len(LAGS)))
+    for row in np.flatnonzero((values[:, 1:] == values[:, :-1]).any(axis=1)):
+        stuck[row] = [(values[row, lag:] == values[row, :-lag]).mean() for lag in LAGS]
+    return stuck
+
+
 def _edges(n: int, size: int) -> Array:
     """Inner edges as counts of draws below: symmetric, and finer in the tails."""
     lower = np.round(n * ndtr(_TAIL_STRETCH * ndtri(np.arange(1, (size + 1) // 2) / size)))

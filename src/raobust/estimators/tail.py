@@ -13,16 +13,18 @@ _HEAVY = 0.2
 
 
 def largest(rows: Array) -> Array:
-    """The top fifth of each row and the value just below it, ascending."""
+    """The top fifth of each row and the value just below it: ascending, in single precision."""
     first = rows.shape[-1] - rows.shape[-1] // 5 - 1
-    top = np.partition(rows, first, axis=-1)[..., first:]
+    values = rows.astype(np.float32)
+    values.partition(first, axis=-1)
+    top = values[..., first:]
     top.sort(axis=-1)
     return top
 
 
 def tail_length(n: int) -> int:
     """How many of `n` weights the usual Pareto k is fitted to."""
-    return min(n // 5, int(np.ceil(3 * np.sqrt(n))))
+    return min(n // 5, int(3 * np.sqrt(n)))
 
 
 def pareto_k(top: Array) -> Array:
@@ -40,20 +42,29 @@ def pareto_k(top: Array) -> Array:
             quartile = np.maximum(quartile, np.where(excess > 0, excess, 1).min(axis=1))
         points = 30 + int(np.sqrt(length))
         spread = 1 - np.sqrt(points / (np.arange(1, points + 1, dtype=np.float32) - 0.5))
-        grid = 1 + spread / (3 * np.maximum(quartile, np.float32(1e-30))[:, None])
-        shapes = _mean_log1p(grid, excess)
+        grid = 1 + spread / (3 * np.maximum(quartile, np.float32(1e-15))[:, None])
+        pairs = _paired(excess)
+        shapes = _sum_log1p(grid, pairs) / length
         profile = length * (np.log(-grid / shapes) - shapes - 1)
         profile[np.isnan(profile)] = -np.inf
         belief = np.exp(profile - profile.max(axis=1, keepdims=True))
         best = (belief * grid).sum(axis=1) / belief.sum(axis=1)
-        k = _mean_log1p(best[:, None], excess)[:, 0].astype(float)
+        k = _sum_log1p(best[:, None], pairs)[:, 0].astype(float) / length
     k = (length * k + 5) / (length + 10)
     return np.where(tied, np.nan, np.where(np.isnan(k), np.inf, k))
 
 
-def _mean_log1p(grid: Array, excess: Array) -> Array:
-    terms = -grid[:, :, None] * excess[:, None, :]
-    return np.log1p(terms, out=terms).mean(axis=-1)
+def _paired(excess: Array) -> Array:
+    """Sums and products of the smallest with the largest, and so on: `(m, 2, pairs)`."""
+    padded = np.pad(excess, ((0, 0), (excess.shape[1] % 2, 0)))
+    low, high = padded[:, : padded.shape[1] // 2], padded[:, : padded.shape[1] // 2 - 1 : -1]
+    return np.stack([low + high, low * high], axis=1)
+
+
+def _sum_log1p(grid: Array, pairs: Array) -> Array:
+    """`Σ log(1 − θx)` at each θ. Two terms share a logarithm, where the time goes."""
+    terms = np.stack([-grid, grid * grid], axis=-1) @ pairs
+    return np.log1p(terms, out=terms) @ np.ones(pairs.shape[-1], dtype=np.float32)
 
 
 def tail_shapes(top: Array, n: int) -> tuple[Array, Array]:

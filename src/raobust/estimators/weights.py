@@ -30,26 +30,24 @@ class Rows:
 class Weights:
     """Weights given by their logs at each draw, `(m, n)`, up to a constant per row."""
 
-    def __init__(self, log_ratios: Array) -> None:
-        """Takes over `log_ratios` as its work space."""
-        self.n = log_ratios.shape[1]
+    def __init__(self, log_ratios: Array, spare: Array | None = None, sign: float = 1.0) -> None:
+        """Takes over `log_ratios` as work space, and `spare`, an array of the same shape."""
+        log_ratios *= sign / 2
         peak = log_ratios.max(axis=1)
         self.vanished = peak == -np.inf
         self.undefined = ~np.isfinite(peak)
         log_ratios[self.undefined] = peak[self.undefined] = 0.0
-        e = log_ratios
-        e -= peak[:, None]
-        e *= 0.5
-        np.exp(e, out=e)
-        e *= 1 / e.mean(axis=1, keepdims=True)
-        e -= 1
-        squares = e * e
-        self.moments = (
-            squares.mean(axis=1),
-            np.vecdot(squares, e) / self.n,
-            np.vecdot(squares, squares) / self.n,
-        )
-        self.batch_moments = (batches.split(e).mean(axis=-1), batches.split(squares).mean(axis=-1))
+        log_ratios -= peak[:, None]
+        self._measure(np.exp(log_ratios, out=log_ratios), spare)
+
+    def _measure(self, s: Array, spare: Array | None) -> None:
+        self.n = s.shape[1]
+        s *= self.n / s.sum(axis=1, keepdims=True)
+        e = np.subtract(s, 1, out=s)
+        squares = np.multiply(e, e, out=spare)
+        sums = np.vecdot(e, e), np.vecdot(squares, e), np.vecdot(squares, squares)
+        self.moments = tuple(each / self.n for each in sums)
+        self.batch_moments = (batches.means(e), batches.means(squares))
         self._e, self._squares = e, squares
 
     @cached_property
@@ -69,8 +67,7 @@ class Weights:
 
     def top(self) -> Array:
         """The top fifth of `v`, ascending."""
-        e = tail.largest(self._e.astype(np.float32))
-        return self._v_at(e)
+        return self._v_at(tail.largest(self._e))
 
     def lowest(self) -> Array:
         """The least `v`."""
@@ -105,7 +102,7 @@ class GeodesicWeights(Weights):
         scales = self._beta ** np.arange(5)
         second, third, fourth = (scales * self._powers.mean(axis=1)).T[2:]
         self.moments = (second, third, fourth)
-        first, squared = batches.split(self._powers[1:3]).mean(axis=-1)
+        first, squared = batches.means(self._powers[1:3])
         self.batch_moments = (self._beta * first, self._beta**2 * squared)
         self._mix = np.c_[-second, 2 * scales[:, 1], scales[:, 2]] / (1 + second[:, None])
 
@@ -120,8 +117,40 @@ class GeodesicWeights(Weights):
         return Rows(self._powers, mix)
 
     def top(self) -> Array:
-        rho = tail.largest(self._powers[1]).astype(np.float32)
+        rho = tail.largest(self._powers[1])
         return self._v_at(self._beta.astype(np.float32) * rho)
 
     def lowest(self) -> Array:
         return self._v_at(self._beta * self._powers[1].min())[:, 0]
+
+
+class MixtureWeights(Weights):
+    """Weights `1 − ε + ε·g/π₀` for many ε. Only `√w` is not linear in the one ratio."""
+
+    def __init__(self, log_ratio: Array, eps: Array) -> None:
+        peak = log_ratio.max()
+        usable = np.isfinite(peak)
+        ratio = np.exp(log_ratio - peak) if usable else np.zeros(len(log_ratio))
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            slope = 1 / (np.exp(np.log1p(-eps) - np.log(eps) - peak) + ratio.mean())
+        self.vanished = (peak == -np.inf) & (eps == 1)
+        self.undefined = self.vanished | ((eps > 0) & ~(peak < np.inf))
+        self._slope = np.where(usable & (eps > 0), slope, 0.0)[:, None]
+        self._centred = (ratio - ratio.mean())[None]
+        w = self._slope * ratio
+        w += np.maximum(1 - self._slope * ratio.mean(), 0)
+        self._measure(np.sqrt(w, out=w), None)
+
+    @cached_property
+    def v(self) -> Rows:
+        return Rows(self._centred, self._slope)
+
+    @cached_property
+    def v_squared(self) -> Rows:
+        return Rows(self._centred**2, self._slope**2)
+
+    def top(self) -> Array:
+        return self._slope.astype(np.float32) * tail.largest(self._centred)
+
+    def lowest(self) -> Array:
+        return self._slope[:, 0] * self._centred.min()

@@ -153,7 +153,7 @@ def _root(
     reach = draws.std() * np.geomspace(1e-3, 1e4, 200)
     grid = np.unique(np.r_[draws.mean() - reach, draws.mean() + reach])
     grid = grid[(grid > lower) & (grid < upper)]
-    values = function(grid)
+    values = np.sign(function(grid))
     crossings = np.flatnonzero(values[:-1] * values[1:] < 0)
     if len(crossings) != 1:
         return None

@@ -37,12 +37,12 @@ def check_convergence(
     rhat, ess, broken = (1.0, ""), (float(n), ""), []
     for names, values in blocks:
         finite = np.isfinite(values).all(axis=1)
-        broken += [names[i] for i in np.flatnonzero(np.isnan(values).any(axis=1))]
+        broken += [names[i] for i in np.flatnonzero(np.isnan(values).any(axis=1)).tolist()]
         varying = np.flatnonzero(finite & (values != values[:, :1]).any(axis=1))
         if varying.size:
             rhats, sizes = _diagnose(_as_chains(values[varying], chain_lengths))
-            rhat = max(rhat, (float(rhats.max()), names[varying[rhats.argmax()]]))
-            ess = min(ess, (float(sizes.min()), names[varying[sizes.argmin()]]))
+            rhat = max(rhat, (float(rhats.max()), names[int(varying[rhats.argmax()])]))
+            ess = min(ess, (float(sizes.min()), names[int(varying[sizes.argmin()])]))
 
     problems = []
     if divergences:

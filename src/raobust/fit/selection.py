@@ -164,7 +164,8 @@ class Selector:
         at: tuple[int, ...] = ()
         if reference.index is not None:
             at = locate(reference.name, self.labels[reference.name], reference.index)
-        return lambda draws: draws[reference.name][(slice(None), *at)]
+        index: Any = (slice(None), *at)
+        return lambda draws: draws[reference.name][index]
 
     def _function(self, function: Callable[[Draws], Any], name: str) -> Block:
         recorder = Recorder(self.draws)

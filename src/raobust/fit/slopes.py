@@ -42,7 +42,7 @@ def potential_slopes(potential: Potential, point: Draws) -> tuple[Array, dict[st
 
     def by_name(array: Array) -> dict[str, Array]:
         parts = zip(potential.inputs, np.split(array, ends, axis=-1), strict=True)
-        return {name: x.reshape(*array.shape[:-1], *np.shape(point[name])) for name, x in parts}
+        return {name: x.reshape((*array.shape[:-1], *np.shape(point[name]))) for name, x in parts}
 
     steps = _steps(flat)
     batch = flat + np.vstack([np.zeros_like(flat), np.diag(steps), -np.diag(steps)])

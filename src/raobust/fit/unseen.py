@@ -15,7 +15,7 @@ from raobust.densities.base import Density
 from raobust.errors import RaobustError
 from raobust.fit.candidates import Candidate
 
-_EDGE_DRAWS = 10
+_EDGE_SHARE, _FEWEST_EDGE_DRAWS = 0.01, 5
 _TAIL_LEVELS = (0.1, 0.01)
 _LEVELS = ndtr(np.linspace(-5, 5, 41))
 
@@ -33,7 +33,7 @@ class Unseen:
 
 @dataclass(frozen=True, eq=False)
 class Reach:
-    """For each element, the new prior's unseen masses and the means of `r` and `r²` at the draws."""
+    """By element, the new prior's unseen masses and the means of `r` and `r²` at the draws."""
 
     past_bound: Array
     past_draws: Array
@@ -107,18 +107,21 @@ def _past_bound(offered: Candidate, old: Density, new: Density, inward: Array, s
     site, n = offered.input.site, offered.input.fit._n
     assert offered.bounds is not None
     end, outward = site.bounds[side], 2 * side - 1
-    last, inner = inward[0], inward[_EDGE_DRAWS]
+    count = max(int(_EDGE_SHARE * n), _FEWEST_EDGE_DRAWS)
+    last, inner = inward[0], inward[count]
     crossed = outward * (offered.bounds[side] - end) > 0
-    near = np.abs(end - last) <= np.abs(last - inner) + site.discrete * 0.5
+    # The empty stretch before the bound, in lengths of the stretch that holds the last draws.
+    gap = np.where(end == last, 0, np.abs(end - last) / np.abs(last - inner))
+    near = gap < 2
     if not (crossed & near).any():
         return np.zeros(site.shape)
     try:
         before = end - (site.discrete and not side)
         outside = new.sf(before) if side else new.cdf(before)
         slice_mass = old.sf(inner) if side else old.cdf(inner)
-        mass = outside * (_EDGE_DRAWS / n) / slice_mass
+        mass = outside * (count / n) / slice_mass * count ** (-2.0 * gap)
     except RaobustError:  # improper, so nothing bounds the mass
-        mass = np.inf
+        mass = np.array(np.inf)
     return np.where(crossed & near, np.nan_to_num(mass, nan=np.inf, posinf=np.inf), 0.0)
 
 

@@ -87,7 +87,7 @@ def read_audit(path: str | os.PathLike[str]) -> Audit:
     try:
         stored = json.loads(file.read_bytes())
     except OSError as error:
-        raise RaobustError(f"Cannot read {str(path):.200}: {error.strerror}.") from error
+        raise RaobustError(f"Cannot read {path!s:.200}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise RaobustError(f"{path} is not JSON, or is cut short ({error}). {remedy}") from error
     version = stored.get("format") if isinstance(stored, dict) else None

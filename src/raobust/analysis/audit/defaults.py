@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def likelihood_trials(study: Study) -> list[Trials]:
 def with_geodesic(study: Study, offered: Candidate, change: Change) -> list[Trials]:
     """A swap of a prior, and some points on the way to it where a geodesic leads there."""
     path = _geodesic(offered, change.detail)
-    swapped = study.of_changes([change], path and path.label)
+    swapped = study.of_changes([change], None if path is None else path.label)
     return [swapped] if path is None else [swapped, study.of_path(path)]
 
 
@@ -108,6 +109,7 @@ def _by_element(study: Study, alternative: Alternative) -> list[Trials]:
     details = [describe(each.candidate) for each in singles]
 
     def trials(eps: float) -> Trials:
+        about: dict[str, Any]
         if whole is None or eps == 1:
             unseen, ratios = reach(offered).of_blend(0, 0, 1), gains
             about = {
