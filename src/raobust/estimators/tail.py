@@ -10,6 +10,8 @@ from raobust.arrays import Array
 
 _TIES_THAT_SHOW_A_CEILING = 20
 _HEAVY = 0.2
+# Nearer to zero, `log(1 − θx)` would have too few digits in single precision.
+_LEAST_THETA = np.float32(1e-3)
 
 
 def largest(rows: Array) -> Array:
@@ -43,28 +45,32 @@ def pareto_k(top: Array) -> Array:
         points = 30 + int(np.sqrt(length))
         spread = 1 - np.sqrt(points / (np.arange(1, points + 1, dtype=np.float32) - 0.5))
         grid = 1 + spread / (3 * np.maximum(quartile, np.float32(1e-15))[:, None])
+        grid = np.copysign(np.maximum(np.abs(grid), _LEAST_THETA), grid)
         pairs = _paired(excess)
-        shapes = _sum_log1p(grid, pairs) / length
+        shapes = _sum_logs(grid, pairs) / length
         profile = length * (np.log(-grid / shapes) - shapes - 1)
         profile[np.isnan(profile)] = -np.inf
         belief = np.exp(profile - profile.max(axis=1, keepdims=True))
         best = (belief * grid).sum(axis=1) / belief.sum(axis=1)
-        k = _sum_log1p(best[:, None], pairs)[:, 0].astype(float) / length
+        k = _sum_logs(best[:, None], pairs)[:, 0].astype(float) / length
     k = (length * k + 5) / (length + 10)
     return np.where(tied, np.nan, np.where(np.isnan(k), np.inf, k))
 
 
 def _paired(excess: Array) -> Array:
-    """Sums and products of the smallest with the largest, and so on: `(m, 2, pairs)`."""
+    """Ones, sums and products of the smallest with the largest, and so on: `(m, 3, pairs)`."""
     padded = np.pad(excess, ((0, 0), (excess.shape[1] % 2, 0)))
     low, high = padded[:, : padded.shape[1] // 2], padded[:, : padded.shape[1] // 2 - 1 : -1]
-    return np.stack([low + high, low * high], axis=1)
+    return np.stack([np.ones_like(low), low + high, low * high], axis=1)
 
 
-def _sum_log1p(grid: Array, pairs: Array) -> Array:
-    """`Σ log(1 − θx)` at each θ. Two terms share a logarithm, where the time goes."""
-    terms = np.stack([-grid, grid * grid], axis=-1) @ pairs
-    return np.log1p(terms, out=terms) @ np.ones(pairs.shape[-1], dtype=np.float32)
+def _sum_logs(grid: Array, pairs: Array) -> Array:
+    """`Σ log(1 − θx)` at each θ. Two terms share a logarithm, where the time goes.
+
+    Without AVX-512, NumPy's `log1p` takes six times as long as its `log`.
+    """
+    terms = np.stack([np.ones_like(grid), -grid, grid * grid], axis=-1) @ pairs
+    return np.log(terms, out=terms) @ np.ones(pairs.shape[-1], dtype=np.float32)
 
 
 def tail_shapes(top: Array, n: int) -> tuple[Array, Array]:
