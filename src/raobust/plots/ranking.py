@@ -1,5 +1,7 @@
 """Which few rows of a large table are worth showing. Each pick is linear in the rows."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -42,8 +44,7 @@ def telling(rows: pd.DataFrame, codes: Array) -> pd.DataFrame:
     They are its whole changes' effects on quantities that are not set free. Failing those, the
     joint distance stands in, and failing that the points part of the way.
     """
-    undefined = rows["distance"].isna().groupby(rows["quantity"], sort=False).transform("all")
-    aside = undefined | rows.get("own_effect", False)
+    aside = _undefined(rows) | rows.get("own_effect", False)
     tier = np.where(rows["quantity"] == JOINT, 1, 2 * aside.to_numpy(bool))
     if "eps" in rows:
         tier += 3 * (rows["eps"] < 1).to_numpy(bool)
@@ -104,14 +105,16 @@ def earliest_first(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[np.lexsort((rows["outcome"] != "unknown", rows["eps"]))]
 
 
-def worst_by_input(values: pd.DataFrame, claim: pd.Series) -> pd.DataFrame:
+def worst_by_input(values: pd.DataFrame, claim: Any) -> pd.DataFrame:
     """For each input, the change that is worst for one claim; the worst of them first.
 
     A change that overturns the claim comes before one that leaves it open, and that before any
     that it survives.
     """
     values = values[values["kind"] != "prior power"]
-    adverse = -claim_direction(values, claim) * values["value"].to_numpy()
+    # With nothing settled, the adverse side is taken to be the one toward the bound.
+    direction = claim_direction(values) or (1 if claim.value >= claim.bound else -1)
+    adverse = -direction * values["value"].to_numpy()
     severity = values["standing"].map({"holds": 0, "open": 1, "fails": 2}).to_numpy(int)
     codes = input_codes(values)
     gravest = severity == pd.Series(severity).groupby(codes).transform("max").to_numpy()
@@ -120,18 +123,47 @@ def worst_by_input(values: pd.DataFrame, claim: pd.Series) -> pd.DataFrame:
     return values.iloc[picks[order]]
 
 
-def claim_direction(values: pd.DataFrame, claim: pd.Series) -> int:
-    """1 if the claim needs its value above the bound and −1 if below, as its settled rows show."""
+def claim_direction(values: pd.DataFrame) -> int:
+    """1 if a claim needs its value above the bound, −1 if below, and 0 if no row is settled."""
     sides = values["standing"].map({"holds": 1, "open": 0, "fails": -1}).astype(float)
-    votes = (sides * np.sign(values["value"] - claim["bound"])).sum()
-    # With nothing settled, the adverse side is taken to be the one toward the bound.
-    return 1 if (votes or claim["value"] - claim["bound"]) >= 0 else -1
+    return int(np.sign((sides * np.sign(values["value"] - values["bound"])).sum()))
+
+
+def by_deletion(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each deletion's most moved quantity, with its `joint` distance; the farthest first."""
+    joint = rows[rows["quantity"] == JOINT]
+    rows = telling(rows, perturbation_codes(rows))
+    rows = rows.iloc[largest_in_each(rows["code"].to_numpy(), rows["distance"].to_numpy())]
+    joint = joint.iloc[rows["code"]]
+    return farthest_first(
+        rows.assign(joint=joint["distance"].to_numpy(), joint_status=joint["status"].to_numpy())
+    )
+
+
+def not_ok(rows: pd.DataFrame) -> pd.DataFrame:
+    """The first row short of `ok` of each perturbation that has one.
+
+    A quantity that has no distance under any change, being NaN at some draws, does not count.
+    """
+    short = (
+        (rows["status"] != "ok") & ~(_undefined(rows) & (rows["quantity"] != JOINT))
+    ).to_numpy()
+    return rows[short][~pd.Index(perturbation_codes(rows)[short]).duplicated()]
+
+
+def of_claim(table: pd.DataFrame, claim: str) -> pd.DataFrame:
+    """A claim's rows. A table with no rows may have no columns either."""
+    return table[table["claim"] == claim] if len(table) else table
 
 
 def peaks(values: Array, most: int) -> Array:
     """Positions of the largest value in each of at most `most` equal runs; a NaN is largest."""
     runs = np.arange(len(values)) * min(most, len(values)) // max(len(values), 1)
     return largest_in_each(runs, np.nan_to_num(values, nan=np.inf))
+
+
+def _undefined(rows: pd.DataFrame) -> pd.Series:
+    return rows["distance"].isna().groupby(rows["quantity"], sort=False).transform("all")
 
 
 def _along_paths(joint: pd.DataFrame) -> pd.DataFrame:

@@ -10,6 +10,14 @@ from raobust.analysis.trials import JOINT
 UNKNOWN = "unknown"
 SIZES = {"negligible": 0.0, "small": 0.05, "moderate": 0.1, "large": 0.25, "very large": 0.5}
 """Each word, and the distance at which it starts."""
+VERDICTS = {
+    "fragile": "Fragile",
+    "not_supported": "Not supported",
+    "undetermined": "Undetermined",
+    "robust": "Robust",
+}
+"""The most pressing first."""
+STANDINGS = {"holds": "holds", "open": "not settled", "fails": "fails"}
 
 # Control characters, line separators, bidirectional overrides, and what no encoding can hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -29,6 +37,13 @@ def title(row: Any) -> str:
     """A row's perturbation, with its fraction if it has one."""
     eps = getattr(row, "eps", math.nan)
     return str(row.perturbation) if math.isnan(eps) else f"{row.perturbation} (eps={eps:g})"
+
+
+def further(row: Any) -> str:
+    """A row's detail, without the distribution if its label has just named it."""
+    named, bracket, quantiles = row.detail.rpartition(" (")
+    repeated = bracket and row.perturbation.endswith(named) and quantiles.endswith(")")
+    return str(quantiles[:-1] if repeated else row.detail)
 
 
 def quantity_name(quantity: str) -> str:
@@ -96,6 +111,11 @@ def equivalent_shift(distance: float) -> float:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def some_of(shown: int, total: int, which: str, plural: str) -> str:
+    """`(the 5 farthest of 40 paths)`, or nothing if all are shown."""
+    return f"(the {shown:,} {which} of {total:,} {plural})" if shown < total else ""
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:

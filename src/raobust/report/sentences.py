@@ -7,15 +7,8 @@ import pandas as pd
 
 from raobust.analysis.audit.result import Audit
 from raobust.fit.convergence import Convergence
-from raobust.plots.wording import counted, distance_text, estimate, listed, number, title
-
-VERDICTS = {
-    "fragile": "Fragile",
-    "not_supported": "Not supported",
-    "undetermined": "Undetermined",
-    "robust": "Robust",
-}
-"""The most pressing first."""
+from raobust.plots.ranking import of_claim
+from raobust.plots.wording import VERDICTS, counted, distance_text, estimate, listed, number, title
 
 READING = (
     "A distance runs from 0 (no change) to 1.57 (no overlap). 0.05 is like moving an estimate by "
@@ -73,17 +66,19 @@ def what_was_tried(audit: Audit, for_verdicts: bool = False) -> str:
     return "; ".join(parts)
 
 
+def tally(audit: Audit) -> str:
+    """`1 fragile and 2 robust`."""
+    verdicts = [row.verdict for row in audit.claims.itertuples()]
+    counts = {word.lower(): verdicts.count(key) for key, word in VERDICTS.items()}
+    return listed([f"{count:,} {word}" for word, count in counts.items() if count])
+
+
 def findings(audit: Audit) -> list[Finding]:
     """Each claim's verdict, in the order asked."""
     return [
         Finding(row.claim, row.verdict, (*_verdict(audit, row), *_searches(audit, row)))
         for row in audit.claims.itertuples()
     ]
-
-
-def of_claim(table: pd.DataFrame, claim: str) -> pd.DataFrame:
-    """A claim's rows. A table with no rows may have no columns either."""
-    return table[table["claim"] == claim] if len(table) else table
 
 
 def tipping_sentence(row: Any) -> str:

@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from raobust.analysis.results import Result
-from raobust.plots.wording import printable
-from raobust.report.sentences import VERDICTS, Finding
+from raobust.plots.wording import VERDICTS, printable
+from raobust.report.sentences import Finding
 from raobust.report.summary import Block, Grid, Words, summary
 
 _PLAIN_WIDTH, _WIDEST, _NARROWEST_TABLE = 88, 110, 76

@@ -11,6 +11,7 @@ from raobust.analysis.trials import REFIT, REWEIGHT, Trials
 from raobust.arrays import Array
 from raobust.densities.defaults import summary
 from raobust.estimators.means import baseline_means
+from raobust.estimators.quantities import TURN
 from raobust.estimators.status import OK
 from raobust.fit.changes import log_ratio
 from raobust.fit.fit import Fit
@@ -18,6 +19,7 @@ from raobust.fit.inputs import Input
 
 _OVERLAYS = 6
 _POINTS = 80
+_SMOOTHING = 1.5  # in bins
 
 
 def tried(trials: Trials) -> pd.DataFrame:
@@ -70,9 +72,8 @@ def overlays(refitter: Refitter, trials: Trials, count: int) -> pd.DataFrame:
         values, old, new = _weighted_draws(refitter, trials, row, column)
         if np.isfinite(values).all():
             about = {"perturbation": trials.title(row), "quantity": study.quantities.names[column]}
-            parts.append(
-                pd.DataFrame({**about, "distance": largest[row], **_densities(values, old, new)})
-            )
+            curves = _densities(values, old, new, bool(study.quantities.circular[column]))
+            parts.append(pd.DataFrame({**about, "distance": largest[row], **curves}))
     columns = ["perturbation", "quantity", "distance", "axis", "x", "baseline", "perturbed"]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
 
@@ -94,26 +95,41 @@ def _weighted_draws(
     return one.centre[0] + one.deviations[0] if one.circular[0] else one.values[:, 0], old, new
 
 
-def _densities(values: Array, old: Array, new: Array) -> dict[str, Array | str]:
+def _densities(values: Array, old: Array, new: Array, circular: bool) -> dict[str, Array | str]:
     levels, codes = np.unique(values, return_inverse=True)
     if len(levels) <= _POINTS / 2:
         masses = {"baseline": np.bincount(codes, old), "perturbed": np.bincount(codes, new)}
         return {"axis": "discrete", "x": levels, **masses}
-    skewed = levels[0] > 0 and np.quantile(values, 0.995) > 10 * np.median(values)
+    skewed = not circular and levels[0] > 0 and np.quantile(values, 0.995) > 10 * np.median(values)
     values = np.log10(values) if skewed else values
     ends = [
         np.quantile(values, [0.002, 0.995], weights=w, method="inverted_cdf") for w in (old, new)
     ]
+    if circular and np.ptp(ends) >= np.pi:
+        return _around_circle(values, old, new)
     edges = np.linspace(np.min(ends), np.max(ends), _POINTS + 1)
     heights = (np.histogram(values, edges, weights=w)[0] / np.diff(edges) for w in (old, new))
-    smooth = [gaussian_filter1d(each, 1.5, mode="reflect") for each in heights]
+    smooth = [gaussian_filter1d(each, _SMOOTHING, mode="reflect") for each in heights]
     x = (edges[1:] + edges[:-1]) / 2
     return {
-        "axis": "log" if skewed else "linear",
+        "axis": "circular" if circular else "log" if skewed else "linear",
         "x": 10**x if skewed else x,
         "baseline": smooth[0],
         "perturbed": smooth[1],
     }
+
+
+def _around_circle(angles: Array, old: Array, new: Array) -> dict[str, Array | str]:
+    """A closed curve: the last point is the first, one turn on."""
+    step = TURN / _POINTS
+    bins = np.round(angles / step).astype(int) % _POINTS
+    smooth = [
+        gaussian_filter1d(np.bincount(bins, weights, _POINTS) / step, _SMOOTHING, mode="wrap")
+        for weights in (old, new)
+    ]
+    baseline, perturbed = (np.r_[each, each[0]] for each in smooth)
+    x = step * np.arange(_POINTS + 1)
+    return {"axis": "circular", "x": x, "baseline": baseline, "perturbed": perturbed}
 
 
 def _with_arguments(source: Input) -> str:

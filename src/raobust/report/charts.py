@@ -1,0 +1,154 @@
+"""The page's charts. Those with names in them are laid out as text, which a phone can reflow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raobust.analysis.audit.result import Audit
+from raobust.analysis.trials import JOINT
+from raobust.plots import curves, overlay, ranking, wording
+from raobust.report import sentences
+from raobust.report.markup import picture
+
+_CLAIMS, _ROWS_OF_A_CLAIM, _MOVES = 12, 8, 12
+_INPUTS, _QUANTITIES = 20, 10
+_FACTORS, _DELETIONS = 8, 10
+_OVERLAYS = 12
+
+
+@dataclass(frozen=True)
+class Some:
+    """The leading items of a longer list."""
+
+    shown: list[Any]
+    total: int
+
+    @classmethod
+    def rows(cls, table: pd.DataFrame, most: int) -> "Some":
+        return cls(list(table.head(most).itertuples()), len(table))
+
+    @property
+    def left_out(self) -> int:
+        return self.total - len(self.shown)
+
+
+def claims(audit: Audit) -> Some:
+    """For each claim its worst change of each input, and the scale that they are placed on."""
+    charts = []
+    for claim in audit.claims.head(_CLAIMS).itertuples():
+        values = ranking.of_claim(audit.claim_values, claim.claim)
+        worst = Some.rows(ranking.worst_by_input(values, claim), _ROWS_OF_A_CLAIM)
+        ends = [x.value + k * x.mcse * (x.status == "ok") for x in worst.shown for k in (-2, 0, 2)]
+        charts.append(
+            {
+                "claim": claim,
+                "worst": worst,
+                "direction": ranking.claim_direction(values),
+                "place": _scale([claim.value, claim.bound, *ends]),
+            }
+        )
+    return Some(charts, len(audit.claims))
+
+
+def moves(audit: Audit) -> Some:
+    """Each input's largest move."""
+    return Some.rows(ranking.by_input(audit._rows), _MOVES)
+
+
+def heat_map(audit: Audit) -> dict[str, Any]:
+    """The largest distance for each input and quantity, over that input's changes.
+
+    As in the ranking, points part of the way count only for an input that has nothing else.
+    """
+    rows = audit._rows.assign(code=ranking.input_codes(audit._rows))
+    whole = ~(rows["eps"] < 1)
+    rows = rows[whole | ~whole.groupby(rows["code"]).transform("any")]
+    inputs = ranking.by_input(audit._rows).drop_duplicates("code")
+    others = rows[(rows["quantity"] != JOINT) & ~rows["own_effect"]]
+    reach = others.groupby("quantity", sort=False)["distance"].max()
+    names = [JOINT, *reach.sort_values(ascending=False, kind="stable").index[:_QUANTITIES]]
+    rows = rows[rows["code"].isin(inputs["code"].head(_INPUTS)) & rows["quantity"].isin(names)]
+    cells = dict(list(rows[~rows["own_effect"]].groupby(["code", "quantity"], sort=False)))
+    lines = [
+        (
+            ranking.input_name(each.kind, each.input),
+            [_cell(cells.get((each.code, name))) for name in names],
+        )
+        for each in inputs.head(_INPUTS).itertuples()
+    ]
+    return {
+        "inputs": Some(lines, len(inputs)),
+        "quantities": Some(names, audit._rows["quantity"].nunique()),
+        "own_effects": bool(rows["own_effect"].any()),
+    }
+
+
+def overlays(audit: Audit) -> list[dict[str, Any]]:
+    """Each stored pair of densities, with its picture."""
+    pairs = audit._tables["overlays"]
+    found = list(pairs.groupby(["perturbation", "quantity"], sort=False)) if len(pairs) else []
+    return [
+        {
+            "row": next(table.itertuples()),
+            "picture": _small(
+                overlay.plot_overlay, table, polar=table["axis"].iloc[0] == "circular"
+            ),
+        }
+        for _, table in found[:_OVERLAYS]
+    ]
+
+
+def tipping(audit: Audit) -> Some:
+    """Each claim's path to the prior that is worst for it."""
+    tips, charts = audit._tables["tipping"], []
+    for place, row in enumerate(tips.head(_CLAIMS).itertuples()):
+        curve = ranking.of_claim(audit._tables["tipping_curves"], row.claim)
+        drawn = len(curve) and _small(curves.plot_tipping, tips.iloc[[place]], curve)
+        charts.append({"row": row, "sentence": sentences.tipping_sentence(row), "picture": drawn})
+    return Some(charts, len(tips))
+
+
+def influence(audit: Audit) -> Some:
+    """For each outcome and grouping factor the leading deletions, and a picture of them all."""
+    rows = audit._rows[audit._rows["kind"] == "data"]
+    factors = rows["input"].where(rows["input"].str.startswith("each "), "chosen sets")
+    charts = []
+    for name in factors.unique()[:_FACTORS]:
+        ranked = ranking.by_deletion(rows[factors == name])
+        sizes = ranked["distance"].where(ranked["status"] == "ok")
+        charts.append(
+            {
+                "name": name,
+                "leading": Some.rows(ranked, _DELETIONS),
+                "negligible": int((sizes < wording.SIZES["small"]).sum()),
+                "not_ok": int(sizes.isna().sum()),
+                "picture": len(ranked) > _DELETIONS and _small(curves.plot_falloff, ranked),
+            }
+        )
+    return Some(charts, factors.nunique())
+
+
+def _cell(rows: pd.DataFrame | None) -> dict[str, str]:
+    """The largest `ok` figure, unless one that is not `ok` is larger."""
+    if rows is None:
+        return {"text": "–", "look": "blank"}
+    ok = (rows["status"] == "ok") & rows["distance"].notna()
+    sound, doubtful = rows["distance"][ok].max(), rows["distance"][~ok].max()
+    if not ok.any() or doubtful > sound:
+        return {"text": "?" if np.isnan(doubtful) else f"{doubtful:.2f}?", "look": "doubt"}
+    look = wording.size_word(sound).replace(" ", "-")
+    return {"text": f"{sound:.2f}{'' if ok.all() else '+'}", "look": look}
+
+
+def _scale(values: list[float]) -> Callable[[float], float]:
+    """From a value to its place along a track, in percent."""
+    known = [each for each in values if np.isfinite(each)] or [0.0]
+    low, span = min(known), max(known) - min(known) or 1.0
+    return lambda value: round(8 + 84 * (float(value) - low) / span, 2)
+
+
+def _small(draw: Callable[..., None], *tables: pd.DataFrame, polar: bool = False) -> str:
+    return picture(lambda figure: draw(figure.add_subplot(polar=polar), *tables))

@@ -1,0 +1,149 @@
+"""A methods paragraph that says what this audit did, and nothing that it did not."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from raobust.analysis.audit.result import Audit
+from raobust.analysis.trials import JOINT
+from raobust.plots import ranking
+from raobust.plots.wording import counted, listed, printable
+from raobust.report.sentences import tally
+
+_LONGEST_NAME = 80
+
+
+def methods(audit: Audit) -> list[str]:
+    """Its sentences, in order."""
+    joint = audit._rows[audit._rows["quantity"] == JOINT]
+    checks, version = audit.convergence, audit._provenance["versions"].get("raobust", "")
+    converged = {
+        "converged": "passed the convergence checks",
+        "caution": "passed the convergence checks only in part",
+        "failed": "failed the convergence checks, so no result below is reliable",
+    }
+    return [
+        f"We assessed the sensitivity of the posterior with raobust {version}, from "
+        f"{checks.draws:,} draws in {counted(checks.chains, 'chain')}.",
+        f"The baseline fit {converged[checks.state]} ({checks.message}).",
+        *_changes(joint),
+        "Each perturbed posterior q was compared with the baseline p by the Fisher–Rao distance "
+        "arccos ∫√(pq), which runs from 0 to π/2 and does not depend on the parametrisation.",
+        *_estimation(audit, joint),
+        *_claims(audit),
+    ]
+
+
+def _changes(joint: pd.DataFrame) -> Iterator[str]:
+    kinds = dict(list(joint.groupby("kind", sort=False)))
+    if (rows := kinds.pop("prior", None)) is not None:
+        yield from _priors(rows)
+    if (rows := kinds.pop("likelihood", None)) is not None:
+        yield f"We made {counted(len(rows), 'change')} to the likelihood ({_names(rows)})."
+    if (rows := kinds.pop("data", None)) is not None:
+        singly = rows["input"].str.startswith("each ")
+        counts = rows["input"][singly].value_counts(sort=False)
+        each = [f"{_short(name)} in turn ({count:,} in all)" for name, count in counts.items()]
+        sets = [f"{counted(int((~singly).sum()), 'chosen set')} of observations"] * (
+            not singly.all()
+        )
+        yield f"We left out {listed([*each, *sets])}."
+    if (rows := kinds.pop("prior power", None)) is not None:
+        yield (
+            f"We raised priors to a power ({_names(rows)}); since that depends on the "
+            "parametrisation, no verdict rests on it."
+        )
+    if kinds:
+        rows = pd.concat(kinds.values())
+        yield f"We also tried {counted(len(rows), 'other change')} ({_names(rows)})."
+    untouched = {"prior": "The priors", "likelihood": "The likelihood", "data": "The observations"}
+    tried = {kind.removesuffix(" power") for kind in joint["kind"].unique()}
+    for kind, subject in untouched.items():
+        if kind not in tried and not kinds:
+            yield f"{subject} {'was' if kind == 'likelihood' else 'were'} not varied."
+
+
+def _priors(rows: pd.DataFrame) -> Iterator[str]:
+    whole, points = rows[rows["eps"].isna()], rows[rows["eps"].notna()]
+    words = [
+        label.removeprefix(f"{name}: ").partition(" prior")[0] * label.startswith(f"{name}: ")
+        for label, name in zip(whole["perturbation"], whole["input"], strict=True)
+    ]
+    default = pd.Series(words, index=whole.index, dtype=object) != ""
+    if default.any():
+        kinds = sorted({"shifted" if "shifted" in each else each for each in words if each})
+        names = sorted(whole["input"][default].unique(), key=lambda name: (len(name), name))
+        yield (
+            f"We replaced the {'prior' if len(names) == 1 else 'priors'} of "
+            f"{listed(list(map(_short, names)))}, one at a time, with {listed(kinds)} "
+            f"alternatives ({default.sum():,} in all)."
+        )
+    if not default.all():
+        chosen = whole[~default]
+        yield f"We tried {counted(len(chosen), 'prior')} of our own choice ({_names(chosen)})."
+    if len(points):
+        yield (
+            f"We evaluated {counted(len(points), 'point')} along "
+            f"{counted(points['perturbation'].nunique(), 'path')} from a baseline prior toward "
+            "an alternative."
+        )
+
+
+def _estimation(audit: Audit, joint: pd.DataFrame) -> Iterator[str]:
+    counts, refits = joint["method"].value_counts(), audit._provenance["refits"]
+    ways = {
+        "reweight": "by importance reweighting of the baseline draws",
+        "integrated": "by reweighting with the group effects of the deleted data integrated out",
+        "refit": "by pooling the baseline draws with those of a refit",
+    }
+    used = [f"{counts[key]:,} {way}" for key, way in ways.items() if key in counts]
+    yield f"Of {counted(len(joint), 'perturbed posterior')}, we estimated {listed(used)}."
+    yield (
+        f"The model was refitted {counted(refits, 'time')} (seed {audit._provenance['seed']})."
+        if refits
+        else "The model was not refitted."
+    )
+    short = len(ranking.not_ok(audit._rows))
+    yield (
+        "Reweighted estimates were checked by the Pareto k of their weights and their effective "
+        "number of draws" + (", and refits for convergence" if refits else "") + "; "
+    ) + (
+        f"{counted(short, 'perturbation')} had an estimate that was not reliable."
+        if short
+        else "every estimate reported passed."
+    )
+
+
+def _claims(audit: Audit) -> Iterator[str]:
+    if not len(audit.claims):
+        return
+    values = audit.claim_values
+    cleared = (values["status"] != "ok") & (values["standing"] == "holds") if len(values) else []
+    yield (
+        "A claim was called robust if it held, beyond Monte Carlo error, at the baseline and "
+        "under each of these changes, and fragile if a reliable estimate showed that one of them "
+        "overturned it."
+    )
+    if any(cleared):
+        yield (
+            "An estimate that was not reliable counted in a claim's favour only if its weights had "
+            "over 100 effective draws and the claim would have survived twice the move seen."
+        )
+    if len(audit.claims) > 6:
+        yield f"The verdicts on {len(audit.claims):,} claims were {tally(audit)}."
+        return
+    outcomes = [
+        f"{_short(row.claim)} was {row.verdict.replace('_', ' ')}"
+        for row in audit.claims.itertuples()
+    ]
+    yield f"The claim {'; '.join(outcomes)}."
+
+
+def _names(rows: pd.DataFrame) -> str:
+    labels = sorted(rows["perturbation"].unique())
+    more = [f"and {len(labels) - 6:,} more"] * (len(labels) > 6)
+    return "; ".join([*map(_short, labels[:6]), *more])
+
+
+def _short(name: object) -> str:
+    return printable(name, _LONGEST_NAME)
