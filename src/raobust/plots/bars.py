@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from raobust.analysis.trials import JOINT
 from raobust.plots import style, wording
 from raobust.plots.curves import mark_bound
-from raobust.plots.style import BLUE, GREY, INK, ORANGE
+from raobust.plots.style import BLUE, GREY, INK, ORANGE, Look
 
 _PALE = "#8FC1E0"
 
@@ -44,7 +44,9 @@ def plot_rates(ax: Axes, rows: pd.DataFrame, title: str) -> None:
     style.finish(ax, title, "rate per unit of eps")
 
 
-def plot_claim(ax: Axes, rows: pd.DataFrame, claim: Any, direction: int, title: str) -> None:
+def plot_claim(
+    ax: Axes, rows: pd.DataFrame, claim: Any, direction: int, converged: bool, title: str
+) -> None:
     """A claim's value under some changes, each joined to its value at the baseline."""
     notes = []
     for place, row in enumerate(rows.itertuples()):
@@ -56,12 +58,12 @@ def plot_claim(ax: Axes, rows: pd.DataFrame, claim: Any, direction: int, title: 
         else:
             ax.plot(row.value, place, "o", color=GREY, mfc="white")
         value = wording.estimate(row.value, row.mcse, row.bound, row.status)
-        notes.append(f"{value}\n{wording.STANDINGS[row.standing]}")
+        notes.append(f"{value}\n{wording.standing(row, converged)}")
     ax.axvline(claim.value, color=INK, lw=0.8, label="baseline")
     mark_bound(ax, claim.bound, direction, upright=True)
     style.name_rows(ax, [style.label(wording.title(row)) for row in rows.itertuples()])
     _write_beside(ax, notes)
-    style.finish(ax, title, "value of the claim", columns=3)
+    style.finish(ax, title, wording.statistic(claim.claim), columns=3)
 
 
 def _bars(ax: Axes, rows: pd.DataFrame, colours: Any, names: list[str], notes: list[str]) -> None:
@@ -72,7 +74,12 @@ def _bars(ax: Axes, rows: pd.DataFrame, colours: Any, names: list[str], notes: l
     errors = 2 * rows["mcse"].to_numpy(float)[sound]
     ax.errorbar(values[sound], places[sound], xerr=errors, fmt="none", color=INK, lw=1)
     if doubtful.any():
-        hatched = {"color": "white", "edgecolor": GREY, "hatch": "////", "label": style.DOUBTFUL}
+        hatched: Look = {
+            "color": "white",
+            "edgecolor": GREY,
+            "hatch": "////",
+            "label": style.DOUBTFUL,
+        }
         ax.barh(places[doubtful], values[doubtful], 0.62, **hatched)
     for place in places[~known]:
         ax.text(0, place, " ?", va="center", fontweight="bold")
@@ -82,5 +89,5 @@ def _bars(ax: Axes, rows: pd.DataFrame, colours: Any, names: list[str], notes: l
 
 def _write_beside(ax: Axes, notes: list[str]) -> None:
     for place, note in enumerate(notes):
-        where = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
+        where: Look = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
         style.literal(ax.annotate(note, (1, place), (6, 0), va="center", size="small", **where))

@@ -6,8 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from raobust.analysis.trials import JOINT
+from raobust.arrays import Array
 from raobust.plots import ranking, style, wording
-from raobust.plots.style import BLUE, COLOURS, INK, MARKERS, ORANGE
+from raobust.plots.style import BLUE, COLOURS, INK, MARKERS, ORANGE, Look
 
 EPS = "eps (fraction of the way)"
 _MOST_PATHS = 60
@@ -56,14 +57,18 @@ def plot_tipping(ax: Axes, rows: pd.DataFrame, curve: pd.DataFrame, title: str =
         look = {"color": colour, "marker": marker, "label": title and style.entry(row.perturbation)}
         style.trace(ax, own["eps"], own["value"], own["status"] == "ok", own["mcse"], **look)
         if row.outcome == "tips":
-            mark = {"color": colour, "mec": INK, "label": f"tips at eps = {row.eps:.3g}"}
+            mark: Look = {"color": colour, "mec": INK, "label": f"tips at eps = {row.eps:.3g}"}
             ax.plot(row.eps, own["bound"].iloc[0], "X", markersize=9, zorder=5, **mark)
     mark_bound(ax, curve["bound"].iloc[0], ranking.claim_direction(curve))
-    style.finish(ax, title, EPS, "value of the claim", columns=1 if title else 2)
+    style.finish(
+        ax, title, EPS, wording.statistic(rows["claim"].iloc[0]), columns=1 if title else 2
+    )
 
 
-def plot_fewest(ax: Axes, curve: pd.DataFrame, count: int | None, title: str) -> None:
+def plot_fewest(ax: Axes, curve: pd.DataFrame, count: int | None, claim: str) -> None:
     """A claim as more and more of the most adverse observations are left out."""
+    # Far past the set that was found, the figures are of no interest and rarely reliable.
+    curve = curve.head(max(3 * count, 10)) if count else curve
     style.trace(
         ax, curve["count"], curve["value"], curve["status"] == "ok", curve["mcse"], color=BLUE
     )
@@ -72,7 +77,8 @@ def plot_fewest(ax: Axes, curve: pd.DataFrame, count: int | None, title: str) ->
         ax.plot(count, value, "X", color=ORANGE, mec=INK, markersize=9, zorder=5, label=name)
     mark_bound(ax, curve["bound"].iloc[0], ranking.claim_direction(curve))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    style.finish(ax, title, "observations left out, the most adverse first", "value of the claim")
+    x = "observations left out, the most adverse first"
+    style.finish(ax, style.label(claim, 64), x, wording.statistic(claim))
 
 
 def plot_stems(ax: Axes, joint: pd.DataFrame, title: str) -> None:
@@ -86,7 +92,7 @@ def plot_stems(ax: Axes, joint: pd.DataFrame, title: str) -> None:
     for place in np.argsort(-distance, kind="stable")[: min(_NAMED_STEMS, len(distance))]:
         if distance[place] > 0:
             name = wording.printable(joint["case"].iloc[place], 16) + "?" * (not ok[place])
-            beside = {"textcoords": "offset points", "size": "small"}
+            beside: Look = {"textcoords": "offset points", "size": "small"}
             style.literal(ax.annotate(name, (place, distance[place]), (3, 3), **beside))
     ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
     thinned = len(sound) + len(doubtful) < len(joint)
@@ -115,7 +121,7 @@ def mark_bound(ax: Axes, bound: float, direction: int, upright: bool = False) ->
     room = 0.08 * (high - low)
     low, high = min(low, bound - room), max(high, bound + room)
     if direction:
-        shade = {"color": ORANGE, "alpha": 0.1, "lw": 0, "label": "the claim fails"}
+        shade: Look = {"color": ORANGE, "alpha": 0.1, "lw": 0, "label": "the claim fails"}
         span(bound, low if direction > 0 else high, **shade)
     (ax.set_xlim if upright else ax.set_ylim)(low, high)
 
@@ -127,7 +133,7 @@ def _distances(ax: Axes, rows: pd.DataFrame, name: str, **look: object) -> None:
     )
 
 
-def _thinned(places: np.ndarray) -> np.ndarray:
+def _thinned(places: Array) -> Array:
     if len(places) <= _MOST_STEMS / 2:
         return places
     return places[np.unique(np.geomspace(1, len(places), _MOST_STEMS // 2).round().astype(int)) - 1]

@@ -7,11 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
+from raobust.arrays import Array
+from raobust.estimators.quantities import TURN
 from raobust.plots import style
 from raobust.plots.style import GREY, INK, ORANGE
 
 _POINTS = 400
-_TURN = 2 * np.pi
 
 
 def plot_overlay(
@@ -52,11 +53,13 @@ def tabulate(old: Any, new: Any) -> pd.DataFrame:
     """Two proper distributions, in the form that `plot_overlay` takes."""
     low, first, third, high = np.array([x.ppf([0.002, 0.25, 0.75, 0.998]) for x in (old, new)]).T
     if old.space == "circle":
-        axis, x = "circular", np.linspace(0, _TURN, _POINTS)
+        axis, x = "circular", np.linspace(0, TURN, _POINTS)
     elif old.space == "integers":
         axis, x = "discrete", np.unique(np.linspace(low.min(), high.max(), _POINTS).round())
     elif low.min() >= 0 and third.max() > 100 * first.min():
-        axis, x = "log", np.geomspace(*np.clip([low.min(), high.max()], 1e-12, 1e12), _POINTS)
+        # A vague prior spans hundreds of powers of ten: show the top of them.
+        top = min(high.max(), 1e6 * third.max())
+        axis, x = "log", np.geomspace(max(low.min(), 1e-18 * top), top, _POINTS)
     else:
         reach = 2.5 * (third - first)
         ends = np.maximum(low, first - reach), np.minimum(high, third + reach)
@@ -67,7 +70,7 @@ def tabulate(old: Any, new: Any) -> pd.DataFrame:
     return pd.DataFrame({"axis": axis, "x": x, "baseline": heights[0], "perturbed": heights[1]})
 
 
-def _as_ring(ax: Any, x: np.ndarray, top: float) -> None:
+def _as_ring(ax: Any, x: Array, top: float) -> None:
     """The density stands on a circle, or on the arc that holds it. Angles are in radians."""
     if x[-1] - x[0] < np.pi:
         ax.set_thetalim(x[0], x[-1])
@@ -78,7 +81,7 @@ def _as_ring(ax: Any, x: np.ndarray, top: float) -> None:
         ax.set_theta_offset(np.pi / 2 - x.mean())
         ax.set_rorigin(-top * max(1.5 / (x[-1] - x[0]), 1))
     else:
-        ax.set_thetalim(0, _TURN)
+        ax.set_thetalim(0, TURN)
         ax.set_xticks(np.arange(4) * np.pi / 2, ["0", "π/2", "π", "3π/2"])
         ax.set_rorigin(-top)
     ax.spines["polar"].set_color("#DDDDDD")

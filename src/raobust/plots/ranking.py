@@ -58,7 +58,7 @@ def by_input(rows: pd.DataFrame) -> pd.DataFrame:
     `doubt` marks a move that some other figure of its input, short of `ok`, may exceed.
     """
     rows = telling(rows, input_codes(rows))
-    short = ((rows["status"] != "ok") | rows["distance"].isna()).to_numpy(bool)
+    short = _short(rows).to_numpy(bool)
     picks = largest_in_each(2 * rows["code"].to_numpy() + short, rows["distance"].to_numpy())
     best, short = rows.iloc[picks], short[picks]
     trusted = best["distance"].where(~short).groupby(best["code"]).transform("max")
@@ -130,14 +130,11 @@ def claim_direction(values: pd.DataFrame) -> int:
 
 
 def by_deletion(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each deletion's most moved quantity, with its `joint` distance; the farthest first."""
-    joint = rows[rows["quantity"] == JOINT]
+    """Each deletion's most moved quantity, the farthest first. `doubt` is as in `by_input`."""
     rows = telling(rows, perturbation_codes(rows))
-    rows = rows.iloc[largest_in_each(rows["code"].to_numpy(), rows["distance"].to_numpy())]
-    joint = joint.iloc[rows["code"]]
-    return farthest_first(
-        rows.assign(joint=joint["distance"].to_numpy(), joint_status=joint["status"].to_numpy())
-    )
+    doubt = _short(rows).groupby(rows["code"]).transform("any") & ~_short(rows)
+    picks = largest_in_each(rows["code"].to_numpy(), rows["distance"].to_numpy())
+    return farthest_first(rows.assign(doubt=doubt).iloc[picks])
 
 
 def not_ok(rows: pd.DataFrame) -> pd.DataFrame:
@@ -160,6 +157,10 @@ def peaks(values: Array, most: int) -> Array:
     """Positions of the largest value in each of at most `most` equal runs; a NaN is largest."""
     runs = np.arange(len(values)) * min(most, len(values)) // max(len(values), 1)
     return largest_in_each(runs, np.nan_to_num(values, nan=np.inf))
+
+
+def _short(rows: pd.DataFrame) -> pd.Series:
+    return (rows["status"] != "ok") | rows["distance"].isna()
 
 
 def _undefined(rows: pd.DataFrame) -> pd.Series:

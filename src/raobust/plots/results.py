@@ -48,8 +48,8 @@ def fill(figure: Figure, result: results.Result) -> Axes:
     heights = [each.height for each in panels]
     figure.set_size_inches(_WIDTH, sum(heights))
     figure.set_layout_engine("constrained")
-    parts = figure.subfigures(len(panels), squeeze=False, height_ratios=heights)[:, 0]
-    axes = [part.add_subplot(polar=x.polar) for part, x in zip(parts, panels, strict=True)]
+    grid = figure.add_gridspec(len(panels), height_ratios=[each - 1.2 for each in heights])
+    axes = [figure.add_subplot(grid[i], polar=each.polar) for i, each in enumerate(panels)]
     _draw(result, panels, axes)
     return axes[0]
 
@@ -132,26 +132,28 @@ def _tipping(result: results.TippingPoint) -> Iterator[Panel]:
     old, new = result._priors[shown.index[0]]
     if old is not None and new is not None and old.proper and new.proper:
         table = overlay.tabulate(old, new)
-        title = f"The prior at which it tips\n{label(shown['prior'].iloc[0], 72, 3)}"
+        quantiles = shown["prior"].iloc[0].rpartition(" (")[2].removesuffix(")")
+        title = f"The prior at which it tips\n{label(quantiles, 64, 1)}"
         names = ("baseline prior", "tipping prior")
         draw = partial(overlay.plot_overlay, curves=table, title=title, names=names)
         yield Panel(draw, 3.8, polar=old.space == "circle")
 
 
 def _fewest(result: results.Fewest) -> Iterator[Panel]:
-    title = label(result._rows["claim"].iloc[0], 64)
-    yield Panel(partial(curves.plot_fewest, curve=result.curve, count=result.count, title=title))
+    claim = result._rows["claim"].iloc[0]
+    yield Panel(partial(curves.plot_fewest, curve=result.curve, count=result.count, claim=claim))
 
 
 def _audit(audit: Audit) -> Iterator[Panel]:
     moves = ranking.by_input(audit._rows)
     shown = moves.head(_ROWS)
     names = [
-        f"{label(wording.title(row), 44, 1)}\n→ {label(quantity_name(row.quantity), 30, 1)}"
+        f"{label(wording.title(row), 50, 1)}\n→ {label(quantity_name(row.quantity), 30, 1)}"
         for row in shown.itertuples()
     ]
     among = some_of(shown["code"].nunique(), moves["code"].nunique(), "leading", "inputs")
     yield _ranked(shown, names, f"The largest move by each input\n{among}")
+    converged = audit.convergence.state != "failed"
     for claim in audit.claims.head(_CLAIMS).itertuples():
         values = ranking.of_claim(audit.claim_values, claim.claim)
         worst = ranking.worst_by_input(values, claim)
@@ -160,7 +162,12 @@ def _audit(audit: Audit) -> Iterator[Panel]:
         title = f"{wording.VERDICTS[claim.verdict]}: {label(claim.claim, 44)}\n{among}".strip()
         if len(rows):
             draw = partial(
-                bars.plot_claim, rows=rows, claim=claim, direction=direction, title=title
+                bars.plot_claim,
+                rows=rows,
+                claim=claim,
+                direction=direction,
+                converged=converged,
+                title=title,
             )
             yield Panel(draw, _height(rows) + 0.3)
 

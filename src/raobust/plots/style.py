@@ -18,6 +18,8 @@ MARKERS = "osD^v"
 DOUBTFUL = "rough or unreliable"
 DISTANCE = "distance (0 = no change, 1.57 = no overlap)"
 
+Look = dict[str, Any]
+
 
 def label(text: object, width: int = 40, lines: int = 2) -> str:
     """A name broken into about `lines` lines."""
@@ -85,18 +87,18 @@ def trace(ax: Axes, x: Any, y: Any, ok: Any, mcse: Any = None, **style: Any) -> 
     if not ok.all():
         beside = np.convolve(~ok, [1, 1, 1])[1:-1] > 0
         ax.plot(x, np.where(beside, y, np.nan), ":", color=style["color"], lw=1)
-        hollow(ax, x[~ok], y[~ok], style["color"])
+        hollow(ax, x[~ok], y[~ok], style["color"], style.get("marker") or "o")
 
 
-def hollow(ax: Axes, x: Any, y: Any, colour: str = GREY) -> None:
+def hollow(ax: Axes, x: Any, y: Any, colour: str, marker: str = "o") -> None:
     """Figures that are not `ok`. One that is unknown is a cross on the top edge, never a zero."""
     x, y = np.asarray(x, float), np.asarray(y, float)
     known = np.isfinite(y)
     if known.any():
-        style = {"color": colour, "mfc": "white", "markersize": 4.5, "mew": 0.9}
-        ax.plot(x[known], y[known], "o", label=_once(ax, DOUBTFUL), **style)
+        style: Look = {"color": colour, "mfc": "white", "markersize": 4.5, "mew": 0.9}
+        ax.plot(x[known], y[known], marker, label=_once(ax, DOUBTFUL), **style)
     if not known.all():
-        edge = {"transform": ax.get_xaxis_transform(), "clip_on": False, "color": INK}
+        edge: Look = {"transform": ax.get_xaxis_transform(), "clip_on": False, "color": INK}
         ax.plot(x[~known], np.ones((~known).sum()), "x", label=_once(ax, "unknown"), **edge)
 
 

@@ -17,11 +17,10 @@ VERDICTS = {
     "robust": "Robust",
 }
 """The most pressing first."""
-STANDINGS = {"holds": "holds", "open": "not settled", "fails": "fails"}
 
 # Control characters, line separators, bidirectional overrides, and what no encoding can hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_ALL_DIGITS = 17
+_ALL_DIGITS, _MOST_PLACES = 17, 7
 
 
 def printable(text: object, limit: int | None = None) -> str:
@@ -54,25 +53,29 @@ def number(value: float, bound: float = math.nan, digits: int = 3) -> str:
     """At least `digits` digits, and as many more as keep it on its own side of `bound`."""
     if not math.isfinite(value):
         return UNKNOWN if math.isnan(value) else f"{value:g}"
-    # Nor may a probability of 0.9996 read as 1, unless rounding error alone keeps it from 1.
-    lines = (bound, 1.0) if value < 1 - 1e-9 else (bound,)
     for count in range(digits, _ALL_DIGITS):
         rounded = float(f"{value:.{count}g}") + 0.0
-        if all((rounded > x, rounded < x) == (value > x, value < x) for x in lines):
+        if _same_side(rounded, value, bound):
             return f"{rounded:.{max(count, 6)}g}"
     return repr(float(value))
 
 
 def estimate(value: float, mcse: float, bound: float = math.nan, status: str = "ok") -> str:
-    """`0.913 ± 0.0046`. A figure that is not `ok` shows its status, and no error to lean on."""
+    """`0.913 ± 0.005`. A figure that is not `ok` shows its status, and no error to lean on."""
     if math.isnan(value):
         return UNKNOWN
     if status != "ok":
         return f"{number(value, bound)}? ({status})"
-    measurable = 0 < mcse < math.inf and 0 < abs(value) < math.inf
-    known = math.floor(math.log10(abs(value))) - math.floor(math.log10(mcse)) if measurable else 0
-    shown = number(value, bound, digits=min(max(known + 1, 3), 10))
-    return f"{shown} ± {number(mcse, digits=2)}"
+    if not (0 < mcse < math.inf and math.isfinite(value)):
+        return f"{number(value, bound)} ± {number(mcse)}"
+    # To the error's first digit, or its second if the first is small.
+    places = -math.floor(math.log10(mcse / 1.5))
+    if places > _MOST_PLACES or abs(value) + mcse > 10**_MOST_PLACES:
+        digits = places + math.floor(math.log10(abs(value) or mcse)) + 1
+        return f"{number(value, bound, min(max(digits, 3), 10))} ± {number(mcse, digits=2)}"
+    enough = (x for x in range(max(places, 0), 300) if _same_side(round(value, x), value, bound))
+    places = next(enough, _ALL_DIGITS)
+    return f"{round(value, places) + 0.0:.{places}f} ± {mcse:.{places}f}"
 
 
 def distance_text(distance: float, mcse: float | None = None, status: str = "ok") -> str:
@@ -132,6 +135,18 @@ def size(row: Any) -> str:
     return f"{word} or more" if getattr(row, "doubt", False) and word != "very large" else word
 
 
+def standing(row: Any, converged: bool) -> str:
+    """What became of a claim under one change. Nothing is settled on an unconverged baseline."""
+    if row.standing == "open" or not converged:
+        return "not settled"
+    return str(row.standing) if row.status == "ok" else "holds by a wide margin"
+
+
+def statistic(claim: str) -> str:
+    """What to call the figure that a claim bounds."""
+    return "probability" if claim.startswith("P(") else "value"
+
+
 def measure_name(row: Any) -> str:
     """What a local measure is the rate of change of."""
     names = {
@@ -140,3 +155,9 @@ def measure_name(row: Any) -> str:
         "mean": f"mean of {row.quantity}",
     }
     return names.get(row.measure, str(row.measure))
+
+
+def _same_side(rounded: float, value: float, bound: float) -> bool:
+    # Nor may a probability of 0.9996 read as 1, unless rounding error alone keeps it from 1.
+    lines = (bound, 1.0) if value < 1 - 1e-9 else (bound,)
+    return all((rounded > x, rounded < x) == (value > x, value < x) for x in lines)

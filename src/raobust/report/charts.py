@@ -69,7 +69,10 @@ def heat_map(audit: Audit) -> dict[str, Any]:
     inputs = ranking.by_input(audit._rows).drop_duplicates("code")
     others = rows[(rows["quantity"] != JOINT) & ~rows["own_effect"]]
     reach = others.groupby("quantity", sort=False)["distance"].max()
-    names = [JOINT, *reach.sort_values(ascending=False, kind="stable").index[:_QUANTITIES]]
+    # What each input moves most comes first, or one long vector could fill the map.
+    wanted = [*inputs["quantity"].head(_INPUTS), *reach.nlargest(_QUANTITIES).index, *reach.index]
+    chosen = [name for name in dict.fromkeys(wanted) if name != JOINT][:_QUANTITIES]
+    names = [JOINT, *reach.index[reach.index.isin(chosen)]]
     rows = rows[rows["code"].isin(inputs["code"].head(_INPUTS)) & rows["quantity"].isin(names)]
     cells = dict(list(rows[~rows["own_effect"]].groupby(["code", "quantity"], sort=False)))
     lines = [
@@ -118,17 +121,29 @@ def influence(audit: Audit) -> Some:
     charts = []
     for name in factors.unique()[:_FACTORS]:
         ranked = ranking.by_deletion(rows[factors == name])
-        sizes = ranked["distance"].where(ranked["status"] == "ok")
+        sizes = ranked["distance"].where((ranked["status"] == "ok") & ~ranked["doubt"])
         charts.append(
             {
                 "name": name,
                 "leading": Some.rows(ranked, _DELETIONS),
-                "negligible": int((sizes < wording.SIZES["small"]).sum()),
-                "not_ok": int(sizes.isna().sum()),
+                "tally": _tally(sizes),
                 "picture": len(ranked) > _DELETIONS and _small(curves.plot_falloff, ranked),
             }
         )
     return Some(charts, factors.nunique())
+
+
+def _tally(sizes: pd.Series) -> str:
+    small = wording.SIZES["small"]
+    counts = {
+        f"had an effect that is more than negligible (a distance of {small} or more)": sizes
+        >= small,
+        "had a negligible effect": sizes < small,
+        "could not be judged": sizes.isna(),
+    }
+    return wording.listed(
+        [f"{each.sum():,} {words}" for words, each in counts.items() if each.any()]
+    )
 
 
 def _cell(rows: pd.DataFrame | None) -> dict[str, str]:
@@ -139,7 +154,7 @@ def _cell(rows: pd.DataFrame | None) -> dict[str, str]:
     sound, doubtful = rows["distance"][ok].max(), rows["distance"][~ok].max()
     if not ok.any() or doubtful > sound:
         return {"text": "?" if np.isnan(doubtful) else f"{doubtful:.2f}?", "look": "doubt"}
-    look = wording.size_word(sound).replace(" ", "-")
+    look = wording.size_word(round(sound, 2)).replace(" ", "-")
     return {"text": f"{sound:.2f}{'' if ok.all() else '+'}", "look": look}
 
 

@@ -31,6 +31,7 @@ def methods(audit: Audit) -> list[str]:
         "arccos ∫√(pq), which runs from 0 to π/2 and does not depend on the parametrisation.",
         *_estimation(audit, joint),
         *_claims(audit),
+        *_searches(audit),
     ]
 
 
@@ -75,8 +76,8 @@ def _priors(rows: pd.DataFrame) -> Iterator[str]:
         names = sorted(whole["input"][default].unique(), key=lambda name: (len(name), name))
         yield (
             f"We replaced the {'prior' if len(names) == 1 else 'priors'} of "
-            f"{listed(list(map(_short, names)))}, one at a time, with {listed(kinds)} "
-            f"alternatives ({default.sum():,} in all)."
+            f"{listed(list(map(_short, names)))}, one at a time, with "
+            f"{counted(int(default.sum()), 'alternative')} in all ({', '.join(kinds)})."
         )
     if not default.all():
         chosen = whole[~default]
@@ -99,7 +100,7 @@ def _estimation(audit: Audit, joint: pd.DataFrame) -> Iterator[str]:
     used = [f"{counts[key]:,} {way}" for key, way in ways.items() if key in counts]
     yield f"Of {counted(len(joint), 'perturbed posterior')}, we estimated {listed(used)}."
     yield (
-        f"The model was refitted {counted(refits, 'time')} (seed {audit._provenance['seed']})."
+        f"We ran {counted(refits, 'refit')} (seed {audit._provenance['seed']})."
         if refits
         else "The model was not refitted."
     )
@@ -110,7 +111,7 @@ def _estimation(audit: Audit, joint: pd.DataFrame) -> Iterator[str]:
     ) + (
         f"{counted(short, 'perturbation')} had an estimate that was not reliable."
         if short
-        else "every estimate reported passed."
+        else "the estimates for every perturbation passed."
     )
 
 
@@ -124,7 +125,7 @@ def _claims(audit: Audit) -> Iterator[str]:
         "under each of these changes, and fragile if a reliable estimate showed that one of them "
         "overturned it."
     )
-    if any(cleared):
+    if any(cleared) and audit.convergence.state != "failed":
         yield (
             "An estimate that was not reliable counted in a claim's favour only if its weights had "
             "over 100 effective draws and the claim would have survived twice the move seen."
@@ -137,6 +138,23 @@ def _claims(audit: Audit) -> Iterator[str]:
         for row in audit.claims.itertuples()
     ]
     yield f"The claim {'; '.join(outcomes)}."
+
+
+def _searches(audit: Audit) -> Iterator[str]:
+    if len(audit._tables["tipping"]):
+        yield (
+            "We sought tipping points along the Fisher–Rao geodesic from a baseline prior to an "
+            "alternative that was among the worst for a claim."
+        )
+    if len(audit._tables["fewest"]):
+        found = int((audit._tables["fewest"]["outcome"] == "overturned").sum())
+        unknown = int((audit._tables["fewest"]["outcome"] == "unknown").sum())
+        outcomes = [f"overturned {counted(found, 'claim')}"] * bool(found)
+        outcomes += [f"was inconclusive for {counted(unknown, 'claim')}"] * bool(unknown)
+        yield (
+            "Separately from the verdicts, leaving out the most adverse observations together "
+            f"{listed(outcomes) or 'overturned no claim'}."
+        )
 
 
 def _names(rows: pd.DataFrame) -> str:

@@ -13,7 +13,7 @@ from raobust.report.charts import Some
 from raobust.report.markup import render
 from raobust.report.methods import methods
 
-_VERDICTS, _PRIORS, _CHANGES, _DOUBTS, _NOTES, _QUANTITIES, _FILES = 100, 1000, 200, 20, 50, 20, 200
+_VERDICTS, _PRIORS, _CHANGES, _DOUBTS, _NOTES, _QUANTITIES, _FILES = 100, 1000, 200, 20, 50, 12, 200
 
 
 def page(audit: Audit) -> str:
@@ -31,7 +31,6 @@ def page(audit: Audit) -> str:
     return render(
         "page.html",
         finite=math.isfinite,
-        input_name=ranking.input_name,
         JOINT=JOINT,
         checks=audit.convergence,
         warning=sentences.baseline_warning(audit.convergence),
@@ -48,6 +47,7 @@ def page(audit: Audit) -> str:
         tipping=charts.tipping(audit),
         influence=charts.influence(audit),
         fewest=Some(fewest[:_VERDICTS], len(fewest)),
+        unsearched=any(row.outcome == "unknown" for row in tables["fewest"].itertuples()),
         priors=Some.rows(tables["priors"], _PRIORS),
         changes=Some.rows(_changes(joint), _CHANGES),
         baseline=Some.rows(tables["baseline"], _QUANTITIES),

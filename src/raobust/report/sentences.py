@@ -8,7 +8,16 @@ import pandas as pd
 from raobust.analysis.audit.result import Audit
 from raobust.fit.convergence import Convergence
 from raobust.plots.ranking import of_claim
-from raobust.plots.wording import VERDICTS, counted, distance_text, estimate, listed, number, title
+from raobust.plots.wording import (
+    VERDICTS,
+    counted,
+    distance_text,
+    estimate,
+    listed,
+    number,
+    statistic,
+    title,
+)
 
 READING = (
     "A distance runs from 0 (no change) to 1.57 (no overlap). 0.05 is like moving an estimate by "
@@ -122,32 +131,36 @@ def fewest_sentence(row: Any, bound: float) -> str:
     if row.outcome == "not_found":
         doubt = "" if row.status == "ok" else f" (the last figure is {row.status})"
         return f"Leaving out the most adverse observations together did not overturn it{doubt}."
-    return "Whether leaving out several observations together overturns it could not be judged."
+    return "It is not known whether leaving out several observations together overturns it."
 
 
 def _verdict(audit: Audit, row: Any) -> list[str]:
     status = "unconverged" if audit.convergence.state == "failed" else "ok"
     value = estimate(row.value, row.mcse, row.bound, status)
     values = of_claim(audit.claim_values, row.claim)
+    held = f"It holds in the fit, where the {statistic(row.claim)} is {value},"
     if row.verdict == "not_supported":
-        return [f"It does not hold in the fit itself, where the value is {value}."]
+        return [f"It does not hold in the fit itself, where the {statistic(row.claim)} is {value}."]
     if row.verdict == "undetermined":
-        return [f"No verdict can be given: {row.reason}.", f"In the fit itself it is {value}."]
+        return [
+            f"No verdict can be given: {row.reason}.",
+            f"In the fit itself the {statistic(row.claim)} is {value}.",
+        ]
     worst = _value_under(values, row.worst_perturbation, row.worst_value, row.bound)
     if row.verdict == "fragile":
         smallest = _value_under(values, row.smallest_perturbation, row.smallest_value, row.bound)
         failing = int(((values["standing"] == "fails") & (values["kind"] != "prior power")).sum())
         verb = "overturns" if failing == 1 else "overturn"
         sentences = [
-            f"It holds in the fit, at {value}, but {failing:,} of the {row.tried:,} changes tried "
+            f"{held} but {failing:,} of the {row.tried:,} changes tried "
             f"{verb} it" + (f", and {row.open:,} more could not be settled." if row.open else "."),
-            f"The smallest found is “{row.smallest_perturbation}”, which takes it to {smallest}.",
+            f"The smallest of them is “{row.smallest_perturbation}”, which takes it to {smallest}.",
         ]
         if row.worst_perturbation != row.smallest_perturbation:
             sentences.append(f"The worst is “{row.worst_perturbation}”, at {worst}.")
         return sentences
     sentences = [
-        f"It holds in the fit, at {value}, and under every change tried ({row.tried:,}).",
+        f"{held} and under every change tried ({row.tried:,}).",
         f"The worst is “{row.worst_perturbation}”, which takes it to {worst}.",
     ]
     cleared = int(((values["status"] != "ok") & (values["kind"] != "prior power")).sum())

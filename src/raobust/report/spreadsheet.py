@@ -7,6 +7,8 @@ import pandas as pd
 
 # Spreadsheets skip leading blanks, and some read the full-width signs as the plain ones.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+# Where the list separator is a semicolon, quotes hold no label together.
+_AFTER_SEPARATOR = re.compile(r"(?<=[;\t\r\n])(?=[=+\-@＝＋－＠])")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -26,5 +28,6 @@ def to_csv(frame: pd.DataFrame) -> str:
 
 
 def _inert(label: object) -> object:
-    text = str(label)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else label
+    text = _AFTER_SEPARATOR.sub("'", str(label))
+    text = f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return text if text != str(label) else label

@@ -19,7 +19,6 @@ from raobust.fit.inputs import Input
 
 _OVERLAYS = 6
 _POINTS = 80
-_SMOOTHING = 1.5  # in bins
 
 
 def tried(trials: Trials) -> pd.DataFrame:
@@ -105,11 +104,16 @@ def _densities(values: Array, old: Array, new: Array, circular: bool) -> dict[st
     ends = [
         np.quantile(values, [0.002, 0.995], weights=w, method="inverted_cdf") for w in (old, new)
     ]
+    if np.min(ends) == np.max(ends):  # nearly every draw has one value
+        ends = [values]
     if circular and np.ptp(ends) >= np.pi:
         return _around_circle(values, old, new)
     edges = np.linspace(np.min(ends), np.max(ends), _POINTS + 1)
-    heights = (np.histogram(values, edges, weights=w)[0] / np.diff(edges) for w in (old, new))
-    smooth = [gaussian_filter1d(each, _SMOOTHING, mode="reflect") for each in heights]
+    step = edges[1] - edges[0]
+    smooth = [
+        gaussian_filter1d(np.histogram(values, edges, weights=w)[0] / step, _bins(values, w, step))
+        for w in (old, new)
+    ]
     x = (edges[1:] + edges[:-1]) / 2
     return {
         "axis": "circular" if circular else "log" if skewed else "linear",
@@ -124,12 +128,21 @@ def _around_circle(angles: Array, old: Array, new: Array) -> dict[str, Array | s
     step = TURN / _POINTS
     bins = np.round(angles / step).astype(int) % _POINTS
     smooth = [
-        gaussian_filter1d(np.bincount(bins, weights, _POINTS) / step, _SMOOTHING, mode="wrap")
+        gaussian_filter1d(
+            np.bincount(bins, weights, _POINTS) / step, _bins(angles, weights, step), mode="wrap"
+        )
         for weights in (old, new)
     ]
     baseline, perturbed = (np.r_[each, each[0]] for each in smooth)
     x = step * np.arange(_POINTS + 1)
     return {"axis": "circular", "x": x, "baseline": baseline, "perturbed": perturbed}
+
+
+def _bins(values: Array, weights: Array, step: float) -> float:
+    """Silverman's bandwidth for weighted draws, as a number of bins."""
+    low, high = np.quantile(values, [0.25, 0.75], weights=weights, method="inverted_cdf")
+    sd = np.sqrt(np.cov(values, aweights=weights, bias=True))
+    return float(np.clip(min(sd, (high - low) / 1.34) * (weights @ weights) ** 0.2 / step, 0.5, 5))
 
 
 def _with_arguments(source: Input) -> str:
