@@ -5,6 +5,8 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import stats
 
+import raobust as rb
+from raobust.analysis import integrating
 from raobust.examples import bacteria
 from tests.reference import REFERENCE
 
@@ -28,3 +30,16 @@ def test_it_is_the_reference_model(fit):
     root = np.exp((new - fit._model.log_terms("tau", fit._free)) / 2)
     exact = REFERENCE["bacteria"]["exact, to about 0.003"]["sigma ~ HalfNormal(10)"]["joint"]
     assert np.arctan(root.std() / root.mean()) == pytest.approx(exact, abs=0.025)
+
+
+def test_an_audit_integrates_once_for_observations_and_children(fit, monkeypatch):
+    calls, integrate_out = [], integrating.integrate_out
+    monkeypatch.setattr(
+        integrating, "integrate_out", lambda *given: calls.append(given) or integrate_out(*given)
+    )
+    rows = rb.audit(fit, var_names=[], refit=False).to_frame()
+    assert len(calls) == 1
+    children = rows[rows["input"] == "each child"].set_index("case")
+    assert (children["status"] != "ok").sum() <= 2
+    alone = rb.influence(fit, "child", var_names=[], refit=False).to_frame().set_index("case")
+    np.testing.assert_allclose(children["distance"][alone.index], alone["distance"], atol=0.002)

@@ -6,7 +6,8 @@ import xarray as xr
 from scipy import stats
 
 import raobust as rb
-from tests.sources.pymc_support import pm, sampled
+from raobust.fit.structure import find_structure
+from tests.sources.pymc_support import pm, sampled, tree_of
 
 from raobust.sources.pymc_model import from_pymc  # isort: skip
 
@@ -109,3 +110,26 @@ def test_a_fit_in_jax_arrays_whose_lp_is_a_potential_energy(tree):
         for variable in group.data_vars.values():
             variable.data = jnp.asarray(variable.data, dtype="float32")
     assert from_pymc(xr.DataTree.from_dict(groups), regression())[1].complete
+
+
+def test_effects_scaled_by_a_cholesky_factor_are_no_priors():
+    rng, group = np.random.default_rng(0), np.arange(6) // 2
+    with pm.Model() as model:
+        factor, _, _ = pm.LKJCholeskyCov("L", n=2, eta=2, sd_dist=pm.Exponential.dist(1, shape=2))
+        effects = factor @ pm.Normal("z", shape=(2, 3))
+        pm.Normal("y", effects[0, group] + effects[1, group] * X, observed=X)
+    free = {"L": rng.uniform(0.5, 1, (100, 3)), "z": rng.normal(size=(100, 2, 3))}
+    tree = tree_of(**free)
+    read, live = from_pymc(tree, model)
+    assert find_structure(live, free).latent == {"z"}
+    assert "(sd_dist) of L" in read["posterior"].attrs["notes"][0]
+    assert tree["posterior"].attrs == {}
+
+
+def test_an_ordinal_models_own_probabilities_are_not_watched():
+    with pm.Model() as model:
+        pm.OrderedLogistic("y", pm.Normal("b") * X, np.array([0.0]), observed=(X > 0).astype(int))
+    b = np.random.default_rng(0).normal(1, 0.7, 100)
+    above = stats.logistic.cdf(np.outer(b, X))
+    fit = rb.load(tree_of(b=b, y_probs=np.stack([1 - above, above], axis=-1)), model=model)
+    assert fit._parameters == ("b",)

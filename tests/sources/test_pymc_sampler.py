@@ -192,3 +192,12 @@ def test_a_model_without_a_gradient_has_terms_but_no_refit():
     np.testing.assert_allclose(attached[0].log_terms("y", {"mu": mu}), stats.norm.logpdf(1, 2 * mu))
     with pytest.raises(UnsupportedError, match="no gradient"):
         refit(attached)
+
+
+def test_angles_cross_the_seam_and_may_be_flat():
+    with pm.Model() as model:
+        pm.VonMises("angle", np.pi, 30)
+    attached = attach(model, angle=np.random.default_rng(0).vonmises(np.pi, 30, 200))
+    for kappa in (30, 0.01):
+        angles = refit(attached, {"angle": SiteChange(kappa / 30)}, draws=250).free["angle"][::5]
+        assert stats.kstest(angles % (2 * np.pi) - np.pi, stats.vonmises(kappa).cdf).pvalue > 0.001

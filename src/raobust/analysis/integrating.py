@@ -1,6 +1,8 @@
 """Deletions in hierarchical models, with the freed group effects integrated out."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import log_expit, softmax
@@ -22,6 +24,23 @@ from raobust.progress import progress
 _ALL_UP_TO = 2000
 _MOST_LOG_RATIOS = 40_000_000
 _PROBED_DRAWS = 16
+_REDRAWN_AT_ONCE = 128
+
+_Key = frozenset[tuple[str, int]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Integrals:
+    """The deletions integrated in one pass, by the observations that each takes."""
+
+    site: str
+    integrated: Integrated
+    index: dict[_Key, int]
+    dependent: dict[bytes, Array]
+
+
+# An audit deletes the observations and then their groups, and one pass serves both.
+_LATEST: WeakKeyDictionary[Study, _Integrals] = WeakKeyDictionary()
 
 
 def integrate_effects(
@@ -43,51 +62,94 @@ def integrate_effects(
     rows, deletions = rows[touching], [deletions[i] for i in touching]
     with progress(f"Integrating out {effect.site}", len(rows)) as advance:
         try:
-            integrated = integrate_out(fit._model, fit._free, effect, deletions, seed)
+            found = _integrals(study, effect, deletions, seed)
         except RaobustError as error:
             study.note(f"The effects {effect.site} could not be integrated out: {error}")
             return
-        better = study.kernel.of_log_ratios(integrated.log_ratios)
-        freeing = _Freeing(study, effect.site)
-        for index in np.flatnonzero(integrated.accurate):
-            _adopt(trials, int(rows[index]), better, integrated, int(index), freeing)
-            advance(1)
-    if integrated.accurate.any():
+        indices = np.array([found.index[_key(each)] for each in deletions])
+        accurate = found.integrated.accurate[indices]
+        rows, indices = rows[accurate], indices[accurate]
+        freeing = _Freeing(study, effect.site, found.dependent)
+        for start in range(0, len(rows), _REDRAWN_AT_ONCE):
+            block = slice(start, start + _REDRAWN_AT_ONCE)
+            _adopt_all(trials, rows[block], found.integrated, indices[block], freeing)
+            advance(len(rows[block]))
+    if accurate.any():
         study.note(
             f"Where the method is 'integrated', the deleted observations' own {effect.site} was "
             "integrated out, and the joint distance is over the remaining parameters."
         )
 
 
+def _integrals(
+    study: Study, effect: GroupEffect, deletions: Sequence[Deletion], seed: int
+) -> _Integrals:
+    """These deletions, and that of each whole group, which needs no integral of its own."""
+    wanted, latest = {_key(each): each for each in deletions}, _LATEST.get(study)
+    if latest and latest.site == effect.site and wanted.keys() <= latest.index.keys():
+        return latest
+    fit = study.fit
+    if len(deletions) <= _ALL_UP_TO:
+        for element in np.unique(np.concatenate([_owners(effect, each) for each in deletions])):
+            group = {name: np.flatnonzero(x == element) for name, x in effect.owner.items()}
+            wanted.setdefault(_key(group), group)
+    integrated = integrate_out(fit._model, fit._free, effect, list(wanted.values()), seed)
+    _LATEST[study] = _Integrals(effect.site, integrated, {x: i for i, x in enumerate(wanted)}, {})
+    return _LATEST[study]
+
+
+def _key(deletion: Deletion) -> _Key:
+    return frozenset((name, at) for name, each in deletion.items() for at in each.tolist())
+
+
 class _Freeing:
     """Which quantities depend on which elements of an effect, and their values once those move."""
 
-    def __init__(self, study: Study, site: str) -> None:
+    def __init__(self, study: Study, site: str, found: dict[bytes, Array]) -> None:
         self.study, self.site = study, site
-        self._some = take(study.fit._free, spread_rows(study.fit._n, _PROBED_DRAWS))
+        self._some = take(study.fit._free, np.tile(spread_rows(study.fit._n, _PROBED_DRAWS), 3))
         self._values, self.known = study.at(self._some)
-        self._found: dict[bytes, Array] = {}
+        self._found = found
 
     def dependent(self, elements: Array) -> Array:
         """`(q,)`. Pushing the elements far both ways shows up thresholds as well."""
         if (key := elements.tobytes()) not in self._found:
             draws = self.study.fit._free[self.site].reshape(self.study.fit._n, -1)[:, elements]
             mean, sd = draws.mean(axis=0), draws.std(axis=0)
-            pushes = np.linspace(-1, 1, len(self._values))[:, None] * (
-                1 + np.arange(len(elements)) % 2
-            )
+            pushes = np.linspace(-1, 1, _PROBED_DRAWS)[:, None] * (1 + np.arange(len(elements)) % 2)
+            values = np.vstack([mean + k * sd * pushes for k in (3, -1e3, 1e3)])
             with np.errstate(all="ignore"):
-                moved = [
-                    self.study.at(self.moved(self._some, elements, mean + k * sd * pushes))[0]
-                    for k in (3, -1e3, 1e3)
-                ]
-            self._found[key] = self.known & (np.array(moved) != self._values).any(axis=(0, 1))
+                moved = self.study.at(self.moved(self._some, elements, values))[0]
+            self._found[key] = self.known & (moved != self._values).any(axis=0)
         return self._found[key]
 
     def moved(self, free: Draws, elements: Array, values: Array) -> Draws:
         effect = np.array(free[self.site])
         effect.reshape(len(effect), -1)[:, elements] = values
         return {**free, self.site: effect}
+
+
+def _adopt_all(
+    trials: Trials, rows: Array, integrated: Integrated, indices: Array, freeing: _Freeing
+) -> None:
+    """Deletions whose effects must be redrawn share their passes over the model."""
+    fit = freeing.study.fit
+    better = freeing.study.kernel.of_log_ratios(integrated.log_ratios[:, indices])
+    waiting = []
+    for at, (row, index) in enumerate(zip(rows.tolist(), indices.tolist(), strict=True)):
+        columns = _adopt(trials, row, better.take(slice(at, at + 1)), integrated, index, freeing)
+        if len(columns):
+            waiting.append((row, index, columns, better.status[at, 0]))
+    if not waiting:
+        return
+    chosen = [index for _, index, _, _ in waiting]
+    effect = fit._free[freeing.site].reshape(fit._n, -1)
+    stale = [effect[:, integrated.touched(index)] for index in chosen]
+    odds = np.vstack([integrated.log_conditional_ratios(chosen, x) for x in (stale, None)])
+    for (row, index, columns, status), own_odds in zip(waiting, odds.T, strict=True):
+        figures = _redrawn(integrated, index, freeing, columns, own_odds)
+        figures.status[:] = np.maximum(figures.status, status)
+        trials.estimates.put_quantities(row, columns, figures)
 
 
 def _adopt(
@@ -97,14 +159,16 @@ def _adopt(
     integrated: Integrated,
     index: int,
     freeing: _Freeing,
-) -> None:
-    """The integrated weights hold only for quantities that do not depend on the freed effect."""
-    one = slice(row, row + 1)
+) -> Array:
+    """Take the integrated figures, and return the columns that need the effect redrawn.
+
+    The integrated weights hold only for quantities that do not depend on the freed effect.
+    """
     plain = trials.estimates.take(np.array([row]))
-    if better.status[index, 0] > plain.status[0, 0]:
-        return
+    if better.status[0, 0] > plain.status[0, 0]:
+        return np.empty(0, dtype=int)
     own = freeing.dependent(integrated.touched(index))
-    trials.estimates.put(one, better.take(slice(index, index + 1)))
+    trials.estimates.put(slice(row, row + 1), better)
     trials.method[row] = INTEGRATED
     trials.own_effect[row, 1:] = own
     trials.log_ratios[row] = integrated.log_ratios[:, index]
@@ -112,19 +176,18 @@ def _adopt(
     kept = np.flatnonzero(~freeing.known | (own & ~redrawn))
     trials.estimates.put_quantities(row, kept, plain.quantities(kept))
     trials.method[row, 1 + kept] = 0
-    if redrawn.any():
-        columns = np.flatnonzero(redrawn)
-        figures = _redrawn(integrated, index, freeing, columns)
-        figures.status[:] = np.maximum(figures.status, better.status[index, 0])
-        trials.estimates.put_quantities(row, columns, figures)
+    return np.flatnonzero(redrawn)
 
 
-def _redrawn(integrated: Integrated, index: int, freeing: _Freeing, columns: Array) -> Estimates:
-    """Pool each draw with a copy whose effect is drawn afresh without the deleted data."""
+def _redrawn(
+    integrated: Integrated, index: int, freeing: _Freeing, columns: Array, odds: Array
+) -> Estimates:
+    """Pool each draw with a copy whose effect is drawn afresh without the deleted data.
+
+    `odds` holds the log conditional ratio at the draws, and then at the copies.
+    """
     study, fit = freeing.study, freeing.study.fit
     elements, fresh = integrated.touched(index), integrated.redraw(index)
-    stale = fit._free[freeing.site].reshape(fit._n, -1)[:, elements]
-    odds = integrated.log_conditional_ratios([index, index], [stale, fresh]).T.ravel()
     weights = np.tile(integrated.log_ratios[:, index], 2)
     pool = Pool(fit._n, softmax(log_expit(-odds)), softmax(log_expit(odds) + weights))
     values = study.at(freeing.moved(fit._free, elements, fresh))[0][:, columns]

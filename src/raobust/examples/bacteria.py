@@ -54,18 +54,17 @@ def fit(draws: int = 10_000, seed: int = 0) -> "Fit":
             NUTS(bound, target_accept_prob=0.95),
             num_warmup=500,
             num_samples=-(-draws // _CHAINS),
-            num_chains=_CHAINS,
-            chain_method="vectorized",
             progress_bar=False,
         )
 
-        # One compilation of the whole run is quicker than NumPyro's step-by-step start.
-        @jax.jit
-        def run(key: jax.Array) -> tuple[dict[str, Array], dict[str, Array]]:
+        def chain(key: jax.Array) -> tuple[dict[str, Array], dict[str, Array]]:
             mcmc.run(key)
-            return mcmc.get_samples(group_by_chain=True), mcmc.get_extra_fields(group_by_chain=True)
+            return mcmc.get_samples(), mcmc.get_extra_fields()
 
-        samples, stats = jax.tree.map(np.array, run(jax.random.key(seed)))
+        # One compilation of the whole run is quicker than NumPyro's step-by-step start.
+        run = jax.jit(partial(jax.lax.map, chain))
+        keys = jax.random.split(jax.random.key(seed), _CHAINS)
+        samples, stats = jax.tree.map(np.array, run(keys))
 
     dims = ("chain", "draw", "child")
     names = ("intercept", "drug", "drug+", "week", "tau", "sigma", "z")

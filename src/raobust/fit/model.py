@@ -62,6 +62,11 @@ class SiteChange:
     """Whether `log_density` ignores the arguments, so that a sampler may tabulate it."""
     bounds: tuple[Any, Any] | None = None
     """A free site's new support, narrower or wider than its own, when that changes."""
+    distribution: Callable[[Mapping[str, Array]], object] | None = None
+    """From the arguments to the density behind `log_density`, where there may be a single one.
+
+    Only a hint, by which a sampler may find its own code for a named family.
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -105,9 +105,11 @@ def _can_be_undone(
 def _trials(partners: Sequence[Site], free: Draws, allow_logs: bool) -> Iterator[Trial]:
     for site in partners:
         values = free[site.name]
-        if site.discrete or site.circular or site.family in ("Dirichlet", "LKJ"):
-            continue
         shape, size = values.shape[1:], values[0].size
+        # PyMC's packed Cholesky factor has an LKJ prior too, but it carries the scales.
+        is_correlation = site.family == "LKJ" and shape == site.shape + site.event_shape
+        if site.discrete or site.circular or site.family == "Dirichlet" or is_correlation:
+            continue
         masks = [np.ones(shape)]
         if 1 < size <= _MOST_ELEMENTS and not site.event_shape:
             masks += list(np.eye(size).reshape(size, *shape))

@@ -3,21 +3,23 @@
 A target is split into a `Form`, which is compiled in, and `Numbers`, which are passed at run time.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
+from jax.nn import softplus
 from numpyro.distributions import biject_to
 
 from raobust.arrays import Array
-from raobust.errors import RaobustError, UnsupportedError, unknown_name
-from raobust.fit.model import Site, SiteChange, Target
+from raobust.fit.unconstrained import ANGLE_REACH
 from raobust.sources.numpyro_callbacks import Slot
 from raobust.sources.numpyro_intervals import from_line, to_line
+from raobust.sources.numpyro_named import Lines, Named
 from raobust.sources.numpyro_program import Point, Reading, harmless
-from raobust.sources.numpyro_tables import Table, look_up
+from raobust.sources.numpyro_tables import Joined, look_up
+from raobust.sources.numpyro_tilts import statistics
 
 if TYPE_CHECKING:
     from raobust.sources.numpyro_live import NumPyroModel
@@ -36,42 +38,22 @@ class Numbers(NamedTuple):
 
     weights: dict[str, Array]
     regions: dict[str, Region]
-    tables: dict[str, Table]
+    lines: dict[str, Lines]
+    tilts: dict[str, Array]
+    tabulated: Joined | None
 
 
 @dataclass(frozen=True)
 class Form:
-    """What calls back into Python: these sites' new densities, and potentials of these inputs."""
+    """The part of a target that is compiled in."""
 
+    named: tuple[tuple[str, Named], ...]
     called: tuple[str, ...]
+    """The sites whose new densities call back into Python."""
     potentials: tuple[tuple[str, ...], ...]
-
-
-def target_numbers(sites: Mapping[str, Site], target: Target) -> Numbers:
-    """Weights for every site, so that all deletions share a compilation. No tables yet."""
-    numbers = Numbers({name: np.ones(site.shape) for name, site in sites.items()}, {}, {})
-    for name, change in target.changes.items():
-        if name not in sites:
-            raise unknown_name("site", name, sites)
-        numbers.weights[name] *= change.weight
-        if change.log_density is not None or change.bounds is not None:
-            numbers.regions[name] = _region(sites[name], change)
-    return numbers
-
-
-def _region(site: Site, change: SiteChange) -> Region:
-    if site.event_shape or site.role == "factor" or site.family == "Categorical":
-        raise UnsupportedError(
-            f"{site.name!r} ({site.label}) is not a distribution that a refit can replace element "
-            "by element. Fit the changed model and use rb.compare_draws."
-        )
-    replaced = np.full(site.shape, change.log_density is not None) & change.replaced
-    if site.present is not None:
-        replaced = replaced & site.present
-    lower, upper = (np.full(site.shape, end, dtype=float) for end in change.bounds or site.bounds)
-    if site.role == "free" and not np.all(lower < upper):
-        raise RaobustError(f"The new support of {site.name!r} is empty. Check its bounds.")
-    return Region(np.asarray(replaced), lower, upper)
+    """The inputs of each potential, which calls back too."""
+    angles: tuple[str, ...]
+    """The free sites that range over a whole circle."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +78,21 @@ class Posterior:
         _, free, total = self._walk(position, constrained=False)
         trace = self.model.program.read(free, self._needed())
         for name, reading in trace.readings.items():
-            terms, weight = self._terms(name, reading, position), self.numbers.weights[name]
+            terms, weight = self._terms(name, reading), self.numbers.weights[name]
             total += jnp.sum(weight * jnp.where(weight == 0, 0.0, terms))
+        if (joined := self.numbers.tabulated) is not None:
+            u = [
+                to_line(free[name], *self._interval(name, trace.readings[name]))
+                if name in self.form.angles
+                else position[name]
+                for name in self.model.outline.free
+                if name in self.numbers.regions
+            ]
+            u = jnp.where(joined.weights == 0, 0.0, ravel_pytree(u)[0][joined.positions])
+            total += jnp.sum(joined.weights * look_up(joined.table, u))
+        for name, slopes in self.numbers.tilts.items():
+            family = self.model.sites[name].family
+            total += jnp.sum(slopes * statistics(family, trace.readings[name].value, jnp))
         known = {**trace.deterministics, **{name: trace.readings[name].value for name in free}}
         for index, inputs in enumerate(self.form.potentials):
             total += self.slot.potential(index, {name: known[name] for name in inputs})
@@ -119,16 +114,16 @@ class Posterior:
         """The elements whose own density no longer counts."""
         return self.numbers.regions[name].replaced | (self.numbers.weights[name] == 0)
 
-    def _terms(self, name: str, reading: Reading, position: Point) -> Any:
-        if name in self.numbers.tables:
-            new = look_up(self.numbers.tables[name], position[name].ravel())
-        elif name in self.form.called:
-            arguments = reading.arguments if self.model.sites[name].family else {}
-            # Missing data must not reach the user's function, nor its slopes the gradient.
-            value = harmless(reading.fn, reading.value, reading.present)
+    def _terms(self, name: str, reading: Reading) -> Any:
+        if name not in self.form.called and name not in self.numbers.lines:
+            return reading.terms
+        arguments = reading.arguments if self.model.sites[name].family else {}
+        # Missing data must not reach the user's function, nor its slopes the gradient.
+        value = harmless(reading.fn, reading.value, reading.present)
+        if name in self.form.called:
             new = self.slot.site_terms(name, value, arguments)
         else:
-            return reading.terms
+            new = dict(self.form.named)[name].terms(self.numbers.lines[name], value, arguments)
         replaced = self.numbers.regions[name].replaced & reading.present
         return jnp.where(replaced, new.reshape(replaced.shape), reading.terms)
 
@@ -144,7 +139,12 @@ class Posterior:
             if moving:
                 readings = self.model.program.read(free).readings
             reading, u = readings[name], given[name]
-            if name in self.numbers.regions or (moving and not reading.fn.event_dim):
+            if name in self.form.angles:
+                # NumPyro would cut the circle, and no chain could cross the cut.
+                free[name] = jnp.remainder(u + np.pi, 2 * np.pi) - np.pi
+                u = free[name] if constrained else u
+                slope = -softplus(u - ANGLE_REACH) - softplus(-u - ANGLE_REACH)
+            elif name in self.numbers.regions or (moving and not reading.fn.event_dim):
                 lower, upper = self._interval(name, reading)
                 u = to_line(u, lower, upper) if constrained else u
                 free[name], slope = from_line(u, lower, upper)

@@ -17,9 +17,9 @@ from raobust.arrays import Array, Draws
 from raobust.errors import RaobustError
 from raobust.fit.model import Sampled, Target
 from raobust.sources.numpyro_callbacks import Slot
-from raobust.sources.numpyro_posterior import Form, Numbers, Posterior, target_numbers
+from raobust.sources.numpyro_plan import Plan
+from raobust.sources.numpyro_posterior import Form, Numbers, Posterior
 from raobust.sources.numpyro_program import float64
-from raobust.sources.numpyro_tables import MOST_ELEMENTS, FixedPrior
 
 if TYPE_CHECKING:
     from raobust.sources.numpyro_live import NumPyroModel
@@ -59,48 +59,28 @@ class Sampler:
         self, target: Target, start: Draws, draws: int, seed: int, stop: threading.Event
     ) -> Sampled:
         start = {name: np.asarray(start[name], dtype=float) for name in self._model.outline.free}
-        numbers = target_numbers(self._model.sites, target)
-        priors = self._fixed_priors(target, numbers)
-        for name, prior in priors.items():
-            table = prior.tabulate(np.concatenate([start[name], self._model.probe[name]]))
-            if table is not None:
-                numbers.tables[name] = table
+        plan = Plan(self._model, target, start)
         with self._lock, float64():
             while True:
-                self._slot.target, self._slot.error = target, None
-                sampled = self._compiled(target, numbers).run(numbers, start, draws, seed, stop)
-                tables = numbers.tables.items()
-                poor = [n for n, table in tables if not priors[n].agrees(table, sampled.free[n])]
-                if not poor:
+                self._slot.target, self._slot.error = plan.called, None
+                form = plan.form()
+                if form not in self._chains:
+                    self._chains[form] = _Chains(self._model, form, self._slot)
+                sampled = self._chains[form].run(plan.numbers(), start, draws, seed, stop)
+                if not plan.drop_inexact(sampled.free):
                     return sampled
-                for name in poor:
-                    del numbers.tables[name]
-
-    def _fixed_priors(self, target: Target, numbers: Numbers) -> dict[str, FixedPrior]:
-        priors = {}
-        for name, (replaced, lower, upper) in numbers.regions.items():
-            change, is_free = target.changes[name], self._model.sites[name].role == "free"
-            if change.log_density and change.fixed and is_free and replaced.size <= MOST_ELEMENTS:
-                priors[name] = FixedPrior(change.log_density, lower, upper, replaced)
-        return priors
-
-    def _compiled(self, target: Target, numbers: Numbers) -> "_Chains":
-        replaced = {name for name, change in target.changes.items() if change.log_density}
-        form = Form(
-            tuple(sorted(replaced - numbers.tables.keys())),
-            tuple(tuple(potential.inputs) for potential in target.potentials),
-        )
-        if form not in self._chains:
-            self._chains[form] = _Chains(self._model, form, self._slot)
-        return self._chains[form]
 
 
 def _first_rows(count: int, output: Any) -> Array:
     return np.asarray(output)[:count].swapaxes(0, 1).copy()
 
 
+def _in_turn(function: Any) -> Any:
+    return partial(jax.lax.map, function)
+
+
 class _Chains:
-    """NUTS on all chains at once, so that they share each callback.
+    """NUTS on all chains: at once where they can share a callback, otherwise in turn.
 
     It moves in `z`: the unconstrained coordinates, flattened, over their baseline spread.
     """
@@ -110,8 +90,10 @@ class _Chains:
         self._probe, self._slot = model.probe, slot
         self._initial, self._next = hmc(potential_fn_gen=self._energy)
         self._unravel: Any = None
+        # Mapping NUTS's nested loops over the chains doubles the time that they take to compile.
+        self._each = jax.vmap if form.called or form.potentials else _in_turn
         self._flatten = jax.jit(jax.vmap(self._flat_position, in_axes=(0, None)))
-        self._begin = jax.jit(jax.vmap(self._first_state, in_axes=(0, 0, None, None, None)))
+        self._begin = jax.jit(self._first_states)
         self._advance = jax.jit(self._steps)
 
     def run(
@@ -169,7 +151,7 @@ class _Chains:
         key, z = random.integers(2**63), flat[:chains] / spread
         tried = z
         for attempt in range(_START_ATTEMPTS):
-            state = self._begin(tried, np.arange(chains), key, numbers, spread)
+            state = self._begin(tried, key, numbers, spread)
             energy, slopes = np.asarray(state.potential_energy), np.asarray(state.z_grad)
             if self._slot.error is not None:
                 raise self._slot.error
@@ -188,6 +170,10 @@ class _Chains:
 
     def _energy(self, numbers: Numbers, spread: Any) -> Any:
         return lambda z: self._posterior(numbers).energy(self._unravel(z * spread))
+
+    def _first_states(self, z: Any, key: Any, numbers: Numbers, spread: Any) -> Any:
+        first = self._each(lambda row: self._first_state(*row, key, numbers, spread))
+        return first((z, jnp.arange(len(z))))
 
     def _first_state(self, z: Any, chain: Any, key: Any, numbers: Numbers, spread: Any) -> Any:
         state = self._initial(
@@ -208,7 +194,7 @@ class _Chains:
 
         def step(index: Any, carry: Any) -> Any:
             state, z, diverging = carry
-            state = jax.vmap(lambda one: self._next(one, (numbers, spread)))(state)
+            state = self._each(lambda one: self._next(one, (numbers, spread)))(state)
             return state, z.at[index].set(state.z), diverging.at[index].set(state.diverging)
 
         def constrain(z: Any) -> Any:

@@ -123,9 +123,16 @@ def describe(found: Outline, name: str, first: Mapping[str, Any]) -> Site:
         parents=site.parents | (found.support_inputs(name) - {name}),
         event_shape=reading.value.shape[len(shape) :],
         discrete=bool(reading.fn.support.is_discrete),
-        circular=element_support(reading.fn.support) is constraints.circular,
+        circular=element_support(reading.fn.support) is constraints.circular
+        or _is_unwrapped_angle(found, name),
         present=None if inputs["present"] or present.all() else present,
     )
+
+
+def _is_unwrapped_angle(found: Outline, name: str) -> bool:
+    """`CircularReparam` turns an angle `x` into `x_unwrapped` on the line, and `x_factor`."""
+    angle = name.removesuffix("_unwrapped")
+    return angle != name and f"{angle}_factor" in found.trace.readings
 
 
 def _end(x: Array) -> Any:

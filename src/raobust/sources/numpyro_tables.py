@@ -4,7 +4,7 @@ Each element's log density is a piecewise cubic in `t`, where the sampler's unco
 coordinate is `u = centre + width · sinh t`: fine near the centre, and reaching far into the tails.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +17,8 @@ from raobust.arrays import Array, Draws
 from raobust.sources.numpyro_intervals import from_line, to_line
 
 MOST_ELEMENTS = 256
+SHARED_ELEMENTS = 32
+"""Tables are padded to a multiple of this many elements, so that their shape seldom changes."""
 _CELLS = 8192
 _FLOOR = -1e12
 _MEAN_ERROR = 1e-6
@@ -34,6 +36,25 @@ class Table(NamedTuple):
     step: Any
     cubics: Any
     """`(4, cells, elements)`, highest power first, in the fraction of the cell."""
+
+
+class Joined(NamedTuple):
+    """Several sites' tables side by side."""
+
+    table: Table
+    positions: Any
+    """The coordinate that each element reads."""
+    weights: Any
+
+
+def join(parts: Sequence[tuple[Table, int, Array]]) -> Joined:
+    """From each site's table, the position of its first coordinate, and its elements' weights."""
+    count = sum(len(weights) for _, _, weights in parts)
+    spare = np.zeros(-count % SHARED_ELEMENTS if count else SHARED_ELEMENTS)
+    level = Table(spare, spare + 1, spare - 1, spare + 2 / _CELLS, np.tile(spare, (4, _CELLS, 1)))
+    each = [Joined(table, first + np.arange(len(x)), x) for table, first, x in parts]
+    padding = Joined(level, spare.astype(int), spare)
+    return jax.tree.map(lambda *fields: np.concatenate(fields, axis=-1), *each, padding)
 
 
 class FixedPrior:

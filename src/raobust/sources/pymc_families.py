@@ -157,10 +157,14 @@ def is_elementwise(transform: Any) -> bool:
     return all(step is order or step.ndim_supp == 0 for step in steps(transform))
 
 
+def wraps(transform: Any) -> bool:
+    """Whether the sampler's line is wound round a circle."""
+    return any(isinstance(step, CircularTransform) for step in steps(transform)[:1])
+
+
 def is_circular(rv: Variable, transform: Any) -> bool:
     """Whether the variable is an angle whose two ends meet."""
-    wraps = any(isinstance(step, CircularTransform) for step in steps(transform)[:1])
-    return wraps or isinstance(rv.owner.op, pm.VonMises)
+    return wraps(transform) or isinstance(rv.owner.op, pm.VonMises)
 
 
 def limits(rv: Variable, transform: Any) -> list[Ends]:

@@ -30,9 +30,9 @@ _TARGET_ACCEPT = 0.95
 _START_ATTEMPTS = 200
 _DRAWS_PER_DENSE_DIMENSION = 20
 _FEW_STATES = 20
-# Steps times sites, past which Numba repays its compilation. The choice
+# Steps times unknowns, past which Numba repays its compilation. The choice
 # rests on sizes, never on a clock, because a seed must give the same draws every time.
-_JIT_WORK = 10_000
+_JIT_WORK = 8_000
 
 
 class Sampler:
@@ -52,7 +52,7 @@ class Sampler:
             self._compiled[changes.structure] = compiled
         compiled = self._compiled[changes.structure]
         firsts = self._unconstrained(compiled, start)
-        work = len(firsts) * (draws + _TUNE) * len(self._live.sites)
+        work = (draws + _TUNE) * sum(np.size(start[name]) for name in compiled.free)
         log_density = changes.log_density(compiled, jit=work > _JIT_WORK)
         whitening = _Whitening(self._unconstrained(compiled, self._typical))
         walks = [

@@ -19,7 +19,8 @@ from pytensor.gradient import NullTypeGradError
 
 from raobust.arrays import Array, Draws
 from raobust.errors import UnsupportedError
-from raobust.sources.pymc_families import ordering
+from raobust.fit.unconstrained import ANGLE_REACH
+from raobust.sources.pymc_families import ordering, wraps
 from raobust.sources.pymc_graph import ModelGraph
 from raobust.sources.pymc_numpy import Function, Variable, numpy_function, stabilise, substitute
 
@@ -75,6 +76,9 @@ class Compiled:
             x, jacobian = substitute(both, self._constrained)
             self._constrained[inputs[name]] = x
             self._jacobians.append(jacobian.sum())
+            if name not in self._transforms and wraps(self.graph.transforms[name]):
+                fences = pt.softplus(u - ANGLE_REACH) + pt.softplus(-u - ANGLE_REACH)
+                self._jacobians.append(-fences.sum())
         self.free = dict(zip(inputs, self._at_point(list(inputs.values())), strict=True))
         """The free variables as graphs of a point."""
         taps = self._at_point([tap_graph(self.graph, tap) for tap in self.structure.taps])
