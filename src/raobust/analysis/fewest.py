@@ -88,6 +88,7 @@ def search(
         "outcome": outcome,
         "count": len(names) or np.nan,
         "cases": ", ".join(names),
+        "survives": int(np.cumprod(standing == HOLDS).sum()) if start == HOLDS else 0,
     }
     row |= {key: last[key] if cases else np.nan for key in ("value", "mcse")}
     row |= {"status": "ok" if start == FAILS else last["status"], "method": last["method"]}
@@ -101,14 +102,16 @@ def _ranked(study: Study, claim: Claim, at_most: int | None) -> list[tuple[str, 
         # No draw crosses the line, so follow the distance from it instead.
         read = study.fit._selector.expression(claim.boundary).evaluate
         support = np.abs(np.ravel(read(study.fit._draws)))
-        support = support - support.mean()
+        with np.errstate(invalid="ignore"):
+            support = support - support.mean()
     cases, effects = [], []
     for name, outcome in study.fit._require_outcomes().items():
         with progress(f"Ranking the observations of {name}", len(outcome.case_labels)) as advance:
             parts = map_slabs(partial(np.matmul, support), outcome.slabs, advance)
         effects.append(np.concatenate(parts)[outcome.cases])
         cases += [(name, element) for element in outcome.cases.tolist()]
-    effect = np.concatenate(effects)
+    # An effect that cannot be computed goes first, so that the search cannot pass over it.
+    effect = np.nan_to_num(np.concatenate(effects), nan=np.inf)
     limit = at_most or min(len(cases) // 2, _MOST_BY_DEFAULT)
     count = max(min(limit, int((effect > 0).sum())), 1)
     return [cases[i] for i in np.argsort(-effect, kind="stable")[:count]]

@@ -18,9 +18,10 @@ from raobust.estimators.pooled import Pool, pooled_estimates, pooled_joint
 from raobust.estimators.status import OK, UNRELIABLE
 from raobust.estimators.weights import Weights
 from raobust.fit.changes import Change, log_ratio, refit_target
-from raobust.fit.convergence import check_convergence
+from raobust.fit.convergence import check_convergence, never_moved
 from raobust.fit.model import Sampled, Target
 from raobust.fit.target import draw_count, take
+from raobust.fit.unseen import reach
 from raobust.progress import progress
 
 Refit: TypeAlias = bool | Literal["auto"]
@@ -56,7 +57,7 @@ class Refitter:
         self.allowed = bool(refit)
         self.spent, self.interrupted = 0, False
         self.evidence: dict[str, Evidence] = {}
-        self._by_path: dict[str, list[Evidence]] = {}
+        self._by_path: dict[str, list[tuple[float, Evidence]]] = {}
         if self.everything and not study.fit._model.can_sample:
             raise UnsupportedError(f"refit=True cannot be met. {self.remedy}")
 
@@ -70,13 +71,13 @@ class Refitter:
     @property
     def remedy(self) -> str:
         """What would settle the figures that are still short of `ok`."""
+        if self.study.fit._convergence.state == "failed":
+            return "Fit the baseline again until it converges."
         if not self.study.fit._model.can_sample:
             return (
                 "Pass a model that can be sampled, rb.load(..., model=model) or --model, and "
                 "they are refitted; or refit those cases yourself and use rb.compare_draws."
             )
-        if self.study.fit._convergence.state == "failed":
-            return "Fit the baseline again until it converges."
         if not self.allowed:
             return "Allow refits (refit='auto') to settle them."
         if self.interrupted or self.spent >= self.budget:
@@ -90,7 +91,8 @@ class Refitter:
         figures = trials.estimates
         finite = np.r_[True, np.isfinite(self.study.quantities.values).all(axis=0)]
         status = figures.status[:, finite].max(axis=1)
-        order = np.lexsort((-np.nan_to_num(figures.distance[:, 0], nan=np.pi), -status))
+        distance = np.nan_to_num(figures.distance[:, 0], nan=np.pi)
+        order = np.lexsort((-np.nan_to_num(trials.about["eps"], nan=1.0), -distance, -status))
         return order if self.everything else order[status[order] != OK]
 
     def settle(self, trials: Trials, rows: Iterable[int] | None = None) -> None:
@@ -118,7 +120,8 @@ class Refitter:
         try:
             with progress(title, 1, slow=True):
                 at_baseline = log_ratio(fit, change)
-                sampled = self._sample(target, at_baseline, trials.title(row))
+                scouted = change if trials.about["unseen"][row] else None
+                sampled = self._sample(target, at_baseline, trials.title(row), scouted)
                 at_refit = log_ratio(fit, change, sampled.free)
                 if np.isnan(at_baseline).any() or np.isnan(at_refit).any():
                     raise RaobustError("the perturbed density is undefined at some draws")
@@ -135,17 +138,23 @@ class Refitter:
         path = trials.about["path"][row]
         # The points between two posteriors depend on their normalisers, which need an overlap.
         if path is not None and not doubt and pool.shared_draws >= _SHARED_DRAWS:
-            self._by_path.setdefault(path, []).append(evidence)
+            eps = float(np.nan_to_num(trials.about["eps"][row], nan=1.0))
+            self._by_path.setdefault(path, []).append((eps, evidence))
 
-    def _sample(self, target: Target, at_baseline: Array, title: str) -> Sampled:
+    def _sample(
+        self, target: Target, at_baseline: Array, title: str, scouted: Change | None
+    ) -> Sampled:
         fit = self.study.fit
         # Seeded by what is refitted, so that the order and the budget change no number.
         rng = np.random.default_rng([self.seed, zlib.crc32(title.encode(errors="replace"))])
         chains = min(max(len(fit._chain_lengths), 2), 4)
         allowed = np.flatnonzero(np.isfinite(at_baseline))
-        start = rng.choice(allowed if len(allowed) >= chains else fit._n, chains, replace=False)
+        rows = rng.choice(allowed if len(allowed) >= chains else fit._n, chains, replace=False)
+        start = take(fit._free, rows)
+        if scouted is not None:
+            _send_scout(start, scouted)
         draws = max(-(-fit._n // chains), _FEWEST_DRAWS_PER_CHAIN)
-        return fit._model.sample(target, take(fit._free, start), draws, int(rng.integers(2**31)))
+        return fit._model.sample(target, start, draws, int(rng.integers(2**31)))
 
     def _doubt(self, sampled: Sampled, pool: Pool) -> str:
         n = draw_count(sampled.free)
@@ -159,7 +168,8 @@ class Refitter:
             )
             blocks.append(([name] * len(values), values))
         lengths = [n // sampled.chains] * sampled.chains
-        convergence = check_convergence(blocks, lengths, sampled.divergences)
+        stuck = never_moved(self.study.fit._sites, sampled.free)
+        convergence = check_convergence(blocks, lengths, sampled.divergences, stuck)
         if convergence.state == "failed":
             return f"the refit did not converge: {convergence.message}"
         if not pool.disagreement() < _MOST_DISAGREEMENT:
@@ -168,7 +178,10 @@ class Refitter:
 
     def _borrow(self, trials: Trials, row: int) -> bool:
         """Settle a point of a path from the refit of another point, where its weights allow."""
-        for evidence in self._by_path.get(trials.about["path"][row], []):
+        for eps, evidence in self._by_path.get(trials.about["path"][row], []):
+            # A refit that stopped short of this point did not visit its unseen mass either.
+            if trials.about["unseen"][row] and not eps >= trials.about["eps"][row]:
+                continue
             fit, change = self.study.fit, trials.change(row)
             ratios = np.r_[log_ratio(fit, change), log_ratio(fit, change, evidence.free)]
             shares = evidence.pool.log_shares(ratios)
@@ -198,6 +211,19 @@ class Refitter:
         trials.estimates.put(one, figures)
         trials.method[row, np.r_[True, evidence.known]] = REFIT
         self.evidence[trials.title(row)] = evidence
+
+
+def _send_scout(start: dict[str, Array], change: Change) -> None:
+    """Start the last chain in the unseen mass, which may be a mode that the others never find.
+
+    It either joins them, or fails the check of convergence.
+    """
+    for name, edit in change.edits.items():
+        for replacement in edit.replacements:
+            found = reach(replacement.candidate)
+            mass = np.where(np.isfinite(found.scout), found.past_bound + found.past_draws, 0)
+            if np.any(mass > 0) and start[name].shape[1:] == mass.shape:
+                start[name][-1:].flat[mass.argmax()] = np.ravel(found.scout)[mass.argmax()]
 
 
 def _count(name: str, value: object) -> int:

@@ -15,6 +15,13 @@ def close(refitter: Refitter, trials: Trials) -> tuple[str, ...]:
     if undefined.any():
         name = study.quantities.names[int(undefined.argmax())]
         study.note(f"{name} is NaN at some draws, so it has no distance.")
+    heavy = list(dict.fromkeys(np.array(study.quantities.names)[study.quantities.heavy]))
+    if heavy:
+        others = f" and {len(heavy) - 1:,} more" if len(heavy) > 1 else ""
+        study.note(
+            f"The tails of {heavy[0]}{others} are too heavy for means, shifts and their errors to "
+            "be trusted. Distances are not affected."
+        )
     status = trials.estimates.status[:, np.r_[True, ~undefined]]
     short = (status != OK).any(axis=1)
     if not short.any():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raobust.analysis.study import Study
+from raobust.analysis.study import UNCONVERGED, Study
 from raobust.analysis.trials import METHOD_NAMES, Trials
 from raobust.arrays import Array
 from raobust.estimators.estimates import Estimates
@@ -18,6 +18,8 @@ STANDING_NAMES = ("holds", "open", "fails")
 
 _ERRORS_TO_SETTLE = 2.5
 _ERRORS_TO_CLEAR = 3.0
+_HARMLESS_TO_A_MEAN = 0.01
+_HEAVY = "the tails are too heavy for a mean to be estimated, so claim a quantile or a probability"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +42,13 @@ class Watched:
         self.claim, self._column, self._n = claim, column, study.fit._n
         unweighted = study.kernel.of_slab(np.zeros((study.fit._n, 1)))
         self._deciding = unweighted.mean[0, column + DECIDING]
-        self.baseline = self.under(unweighted)
+        self.doubt = ""
+        """Why the baseline's draws cannot judge the claim, if they cannot."""
         if study.fit._convergence.state == "failed":
-            self.baseline.standing[:] = OPEN
+            self.doubt = UNCONVERGED
+        elif study.quantities.heavy[column + DECIDING]:
+            self.doubt = _HEAVY
+        self.baseline = self.under(unweighted)
 
     @property
     def margin(self) -> float:
@@ -55,7 +61,8 @@ class Watched:
         """An `ok` figure settles a row when it is clear of its error.
 
         Any other row can only clear the claim, when its weights have enough effective draws and
-        the claim would survive twice the move seen. It never overturns one.
+        the claim would survive twice the move seen, with all the unseen mass against it. It never
+        overturns one.
         """
         claim, first = self.claim, self._column
         deciding, error = (each[:, first + DECIDING] for each in (figures.mean, figures.mean_mcse))
@@ -64,7 +71,12 @@ class Watched:
             error = np.hypot(error, border)
         gap, status = claim.gap(deciding), figures.status[:, 1 + first + DECIDING]
         move = np.abs(claim.on_arc(deciding) - claim.on_arc(self._deciding))
-        cleared = claim.on_arc(deciding - claim.sign * _ERRORS_TO_CLEAR * error) - move > 0
+        worst = deciding - claim.sign * _ERRORS_TO_CLEAR * error
+        if claim.statistic == "mean":
+            worst = np.where(figures.unseen < _HARMLESS_TO_A_MEAN, worst, np.nan)
+        else:
+            worst += figures.unseen * ((claim.sign < 0) - worst)
+        cleared = claim.on_arc(worst) - move > 0
         ok = status == OK
         holds = np.where(
             ok, gap > _ERRORS_TO_SETTLE * error, cleared & (figures.effective > ENOUGH_DRAWS)
@@ -76,7 +88,7 @@ class Watched:
         value = figures.mean[:, first + SHOWN]
         if claim.statistic == "probability":
             value = np.clip(value, 0, 1)
-        standing = np.select([holds, fails], [HOLDS, FAILS], OPEN)
+        standing = np.select([bool(self.doubt), holds, fails], [OPEN, HOLDS, FAILS], OPEN)
         return Standing(value, shown_error, gap, error, status, standing)
 
     def columns(self, trials: Trials) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from raobust.analysis.refitting import Refit, Refitter
 from raobust.analysis.results import TippingPoint
 from raobust.analysis.standing import FAILS, HOLDS, OPEN, Standing, Watched, watch, with_claims
 from raobust.analysis.study import Study
-from raobust.analysis.trials import METHOD_NAMES, Trials
+from raobust.analysis.trials import METHOD_NAMES, REFIT, Trials
 from raobust.arrays import Array
 from raobust.densities.base import Density
 from raobust.densities.defaults import summary
@@ -27,7 +27,8 @@ from raobust.fit.selection import Selection
 from raobust.fit.sweeps import Sweep
 from raobust.sources.load import as_fit
 
-_STEPS, _FINE_STEPS = 40, 8
+_STEPS, _FINE_STEPS, _MOST_REFINEMENTS = 40, 8, 10
+_ERRORS_PER_STEP = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,9 @@ def tipping_point(
     (watched,) = watch(study, claims)
     tips = [find_tip(refitter, watched, path) for path in paths]
     rows = pd.DataFrame([tip.row for tip in tips])
-    if (rows["status"] != "ok").any():
+    if watched.doubt:
+        study.note(f"The claim cannot be judged: {watched.doubt}.")
+    elif (rows["status"] != "ok").any():
         study.note(f"Part of a path could not be judged reliably. {refitter.remedy}")
     elif (rows["outcome"] == "unknown").any():
         study.note("The claim comes within Monte Carlo error of its bound. More draws would tell.")
@@ -139,18 +142,27 @@ def _crossing(
     coarse: Standing,
     after: int,
 ) -> tuple[float, float, int]:
-    fine_grid = np.linspace(grid[after - 1], grid[after], _FINE_STEPS + 1)
-    _, fine = _walk(refitter, watched, replace(path, eps=fine_grid))
-    gaps = np.r_[coarse.gap[after - 1], fine.gap[1:-1], coarse.gap[after]]
-    step = int(np.argmax(~(gaps > 0)))
-    width = fine_grid[1] - fine_grid[0]
-    eps = fine_grid[step - 1] + width * gaps[step - 1] / (gaps[step - 1] - gaps[step])
-    # The slope over a whole coarse step: points settled by different refits jitter.
-    slope = (coarse.gap[after - 1] - coarse.gap[after]) / (grid[after] - grid[after - 1])
+    """Narrow the step that crosses until the claim moves by only a few errors over it."""
+    ends, gaps = grid[after - 1 : after + 1], coarse.gap[after - 1 : after + 1]
+    # Points settled by different refits jitter, so their slope comes from a longer stretch.
     around = slice(max(after - 3, 0), after + 3)
-    slope = min(slope, abs(np.polyfit(grid[around], coarse.gap[around], 1)[0]))
-    status = int(fine.status[step - 1 : step + 1].max()) if np.isfinite(eps + slope) else ROUGH
-    return float(eps), float(fine.gap_mcse[step] / slope), status
+    trend = abs(np.polyfit(grid[around], coarse.gap[around], 1)[0])
+    slope = np.fmin((gaps[0] - gaps[1]) / (ends[1] - ends[0]), trend)
+    for _ in range(_MOST_REFINEMENTS):
+        points = np.linspace(ends[0], ends[1], _FINE_STEPS + 1)
+        trials, fine = _walk(refitter, watched, replace(path, eps=points))
+        gaps = np.r_[gaps[0], fine.gap[1:-1], gaps[1]]
+        past = int(np.argmax(~(gaps > 0)))
+        step = slice(past - 1, past + 1)
+        ends, gaps, error = points[step], gaps[step], fine.gap_mcse[step].max()
+        steep = gaps[0] - gaps[1] > _ERRORS_PER_STEP * error
+        if steep or not (trials.method[:, 0] == REFIT).any():
+            slope = (gaps[0] - gaps[1]) / (ends[1] - ends[0])
+        if not steep:
+            break
+    eps = ends[0] + (ends[1] - ends[0]) * gaps[0] / (gaps[0] - gaps[1])
+    status = int(fine.status[step].max()) if np.isfinite(eps + slope) else ROUGH
+    return float(eps), float(error / slope), status
 
 
 def _baseline_prior(path: Path | Sweep) -> Density | None:

@@ -35,6 +35,7 @@ _ABOUT: dict[str, Any] = {
     "eps": np.nan,
     "prior_distance": np.nan,
     "path": None,
+    "unseen": False,
 }
 _MASS_PAST_BOUND = 1e-4
 _UNSEEN_DISTANCE = 0.02
@@ -85,7 +86,9 @@ class Trials:
             OK,
         )
         figures.status[:] = np.maximum(figures.status, floor[:, None])
+        figures.unseen[:] = 1 - 1 / (1 + np.asarray(unseen.past_draws))
         figures.effective[floor == UNRELIABLE] = 0
+        self.about["unseen"][floor != OK] = True
         self.about["note"][past_draws] = PAST_DRAWS
         self.about["note"][past_bound] = PAST_BOUND
 

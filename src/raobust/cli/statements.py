@@ -38,7 +38,7 @@ def read_statement(text: str) -> tuple[str, str]:
 
 def check_claim(text: str) -> None:
     """All that can be known of a claim without the fit."""
-    call, bound, _ = _split(text, parse_tree(text))
+    call, bound, *_ = _split(text, parse_tree(text))
     for argument in call.args:
         parse_expression(Expression.of(argument).text)
     if _STATISTICS[call.name] == "probability" and not 0 < bound < 1:

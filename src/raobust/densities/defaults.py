@@ -51,6 +51,8 @@ def summary(density: Density) -> str:
         low, high = float(points[0]), float(points[2])
         size = max(abs(low), abs(high)) / (high - low) if 0 < high - low < np.inf else 1.0
         digits = 3 + int(np.clip(np.log10(size), 0, 12))
+        if low < 0 < high and abs(points[1]) < 1e-9 * min(-low, high):  # rounding, not a median
+            points[1] = np.zeros(())
         written = [f"{float(f'{point:.{digits}g}') + 0.0:.{max(digits, 6)}g}" for point in points]
     return f"{density} (5%: {written[0]}, 50%: {written[1]}, 95%: {written[2]})"
 

@@ -24,6 +24,7 @@ class Estimates:
     status: Array  # (m, 1 + q)
     pareto_k: Array  # (m,)
     effective: Array  # (m,)
+    unseen: Array  # (m,): the share of the perturbed posterior that may lie where no draw is
     mean: Array  # (m, q)
     mean_mcse: Array  # (m, q)
     shift: Array  # (m, q)
@@ -50,7 +51,13 @@ class Estimates:
         )
 
     def put_quantities(self, row: int, columns: Array, other: "Estimates") -> None:
-        """Overwrite some quantities of one perturbation with all of `other`'s."""
+        """Overwrite some quantities of one perturbation with all of `other`'s.
+
+        The row keeps the fewer effective draws, since those vouch for every one of its figures.
+        """
+        if len(columns):
+            self.effective[row] = min(self.effective[row], other.effective[0])
+            self.unseen[row] = max(self.unseen[row], other.unseen[0])
         for name in _WITH_JOINT:
             getattr(self, name)[row, 1 + columns] = getattr(other, name)[0, 1:]
         for name in _BY_QUANTITY:

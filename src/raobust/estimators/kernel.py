@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from typing import TypeVar
 
@@ -69,8 +70,9 @@ class Kernel:
         joint.effective[weights.undefined] = 0
         status = np.where(np.isnan(distance), np.int8(UNRELIABLE), joint.status[:, None])
         distance[weights.vanished, 0] = np.pi / 2
+        unseen = np.zeros(len(distance))
         return Estimates(
-            distance, mcse, status, joint.pareto_k, joint.effective, mean, mean_mcse, shift
+            distance, mcse, status, joint.pareto_k, joint.effective, unseen, mean, mean_mcse, shift
         )
 
 
@@ -92,8 +94,13 @@ def on_every_core(work: Callable[[Item], Output], items: Iterable[Item]) -> list
     if len(items) < 2:
         return [work(item) for item in items]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(cores) as pool:
         return list(pool.map(work, items))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For work that already has a thread on every core."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache

@@ -12,6 +12,7 @@ def weighted_means(quantities: Quantities, v: Rows, v_squared: Rows) -> tuple[Ar
     """Means, their errors and their shifts in baseline sds, `(m, q)`, for weights `1 + v`."""
     with np.errstate(invalid="ignore", over="ignore"):
         change, mcse = _mean(quantities.deviations, v, v_squared)
+    mcse *= quantities.allowance
     circular = quantities.circular
     if circular.any():
         angles = quantities.deviations[circular]

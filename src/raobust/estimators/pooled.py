@@ -22,6 +22,8 @@ from raobust.estimators.weights import Rows
 _LARGEST_LOG_RATIO = 1e9
 _NEARLY_DISJOINT = 1.9
 _DRAWS_PER_THIN_BIN = 16
+# ∫ erfc(√λ)·√λ d(log λ): the √λ that Poisson counts miss, where their rates λ fall geometrically.
+_OVERLAP_PER_LONE_DRAW = 2 / np.sqrt(np.pi)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,7 @@ def pooled_joint(pool: Pool) -> tuple[float, float]:
 
 def pooled_chord(pool: Pool, values: Array) -> Chord:
     """The squared chord between one quantity's two marginals, from its pooled values."""
-    fine = ranks.RankBins.of(values[None]).index[0].astype(np.intp)
+    fine = _balanced_bins(values, pool.baseline_size)
     coarse = fine // ranks.FINE_PER_COARSE
     chord = _binned(pool, coarse).or_finer(_binned(pool, fine))
     if not (fine % ranks.FINE_PER_COARSE).any():  # a few distinct values: merge none
@@ -129,7 +131,7 @@ def pooled_estimates(
     plain = ~pooled.circular & np.isnan(pooled.levels)
     with np.errstate(invalid="ignore"):
         influence = pool.new * (pooled.values - mean).T[plain]
-        mean_mcse[0, plain] = np.sqrt(pool.variance(influence))
+        mean_mcse[0, plain] = np.sqrt(pool.variance(influence)) * pooled.allowance[plain]
     change = np.where((baseline.sd == 0) & (pooled.sd == 0), 0.0, mean - baseline.centre)
     distance = np.r_[joint[0], np.where(marginal > joint[0], joint[0], marginal)][None]
     return Estimates(
@@ -138,10 +140,20 @@ def pooled_estimates(
         status=np.where(np.isnan(distance), UNRELIABLE, OK).astype(np.int8),
         pareto_k=np.array([np.nan]),
         effective=np.array([float(len(other))]),
+        unseen=np.zeros(1),
         mean=mean,
         mean_mcse=mean_mcse,
         shift=baseline.in_sds(np.where(baseline.circular, wrap(change), change)),
     )
+
+
+def _balanced_bins(values: Array, baseline_size: int) -> Array:
+    """Each value's bin, from as many draws of either run, so that the shorter one fills them."""
+    runs = np.split(values, [baseline_size])
+    size = min(map(len, runs))
+    balanced = np.sort(np.r_[*(run[np.arange(size) * len(run) // size] for run in runs)])
+    bins = ranks.RankBins.of(balanced[None]).index[0].astype(np.intp)
+    return bins[np.minimum(np.searchsorted(balanced, values), len(balanced) - 1)]
 
 
 def _binned(pool: Pool, index: Array) -> Chord:
@@ -150,7 +162,7 @@ def _binned(pool: Pool, index: Array) -> Chord:
     squared = ((np.sqrt(old) - np.sqrt(new)) ** 2).sum()
 
     # Half a draw's mass keeps the slopes finite in bins that one side never visited.
-    floor = 0.5 / len(index)
+    floor = 0.25 / min(pool.baseline_size, len(index) - pool.baseline_size)
     ratio = np.sqrt((new + floor) / (old + floor))
     overlap = 1 - squared / 2
     influence = pool.old * (overlap - ratio[index]) + pool.new * (overlap - 1 / ratio[index])
@@ -167,7 +179,13 @@ def _binned(pool: Pool, index: Array) -> Chord:
     terms = np.sqrt(old * new) * log_ratio_variance / 4
     noise = terms.sum()
     bins = max(np.count_nonzero(old + new) - 1, 1)
-    # Such bins hide some overlap too.
+    # Bins that one side missed hide some overlap. As in Good and Turing's estimate, the bins that
+    # it visited just once tell how much.
+    lone = sum(
+        (np.bincount(index, mass > 0, size) == 1) & (own < other)
+        for mass, own, other in ((pool.old, old, new), (pool.new, new, old))
+    )
+    missed = 2 * _OVERLAP_PER_LONE_DRAW * np.sqrt(old * new) * lone
     hidden = np.sqrt((old + new) * floor)[old * new == 0].sum() / 2
     variance = np.maximum(pool.variance(influence), 2 * noise**2 / bins) + hidden**2
-    return Chord(squared, noise, variance)
+    return Chord(squared - missed.sum(), noise, variance + missed @ missed)

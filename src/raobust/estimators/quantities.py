@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from raobust.arrays import Array
+from raobust.estimators import status, tail
 
 TURN = 2 * np.pi
+_NO_VARIANCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,27 @@ class Quantities:
         sortable = np.array(self.values.T, order="C")
         sortable[self.circular] = self.deviations[self.circular]
         return sortable
+
+    @cached_property
+    def tail_shape(self) -> Array:
+        """Pareto k of each quantity's own departures; NaN for an event or an angle."""
+        shape = np.full(len(self), np.nan)
+        free = ~self.circular & np.isfinite(self.sd) & (self.sd > 0)
+        free &= ((self.values != 0) & (self.values != 1)).any(axis=0)
+        if free.any():
+            sizes = np.abs(self.deviations[free]) / self.sd[free, None]
+            shape[free] = tail.tail_shapes(tail.largest(sizes), len(self.values))[1]
+        return shape
+
+    @property
+    def allowance(self) -> Array:
+        """The factor on the error of each mean for a tail that the draws under-sample."""
+        return status.tail_allowance(self.tail_shape)
+
+    @property
+    def heavy(self) -> Array:
+        """Whether a tail is so heavy that no error bar on the mean holds."""
+        return (self.tail_shape >= _NO_VARIANCE) & np.isnan(self.levels)
 
     def in_own_turn(self, angles: Array) -> Array:
         """One angle per circular quantity, in [0, 2π), or in [−π, π) if it has negative draws."""

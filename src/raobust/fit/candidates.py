@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from raobust.arrays import Array, Draws
 from raobust.densities.base import Density
 from raobust.densities.coerce import as_density
+from raobust.densities.families import make
 from raobust.densities.notation import parse_distribution
 from raobust.densities.transformed import pull_back
 from raobust.densities.truncated import truncate
@@ -18,6 +19,9 @@ from raobust.errors import RaobustError, UnsupportedError, unknown_name
 from raobust.expressions import Reference, parse_expression
 from raobust.fit.inputs import Input
 from raobust.fit.stored import Recorder
+
+# Lets through 6.28 for 2π.
+_TYPED_TURN = 1e-3
 
 Arguments = Mapping[str, Array]
 Build = Callable[[Array, Arguments, Draws], Density | Array]
@@ -37,6 +41,7 @@ class Candidate:
     needs_arguments: bool = False
     needs_value: bool = True
     on: str | None = None
+    was_cut: bool = False
 
     @property
     def subject(self) -> str:
@@ -88,7 +93,14 @@ class Candidate:
 
 def candidate(source: Input, new: Any, on: str | None = None) -> Candidate:
     """Whatever `rb.swap` accepts, checked against the input that it replaces."""
-    finish = _finisher(source, on)
+    adapt, cuts = _finisher(source, on), set()
+
+    def finish(density: Density) -> Density:
+        density = _on_its_space(source, density) if on is None else density
+        adapted = adapt(density)
+        cuts.add(on is None and adapted is not density)
+        return adapted
+
     if isinstance(new, str):
         made = _from_text(source, new, finish, on)
     elif callable(new) and not any(hasattr(new, name) for name in ("logpdf", "logpmf")):
@@ -97,7 +109,23 @@ def candidate(source: Input, new: Any, on: str | None = None) -> Candidate:
         density = as_density(new)
         made = Candidate(source, str(density), lambda *_: finish(density), on=on)
     _ = made.sample
-    return made
+    return replace(made, was_cut=True) if True in cuts else made
+
+
+def _on_its_space(source: Input, density: Density) -> Density:
+    """An angle's draws may be stored in any turn, which only a circular density ignores."""
+    site = source.site
+    if not site.circular or density.space != "line":
+        return density
+    lower, upper = density.support()
+    if np.allclose(upper - lower, 2 * np.pi, rtol=_TYPED_TURN):
+        inner = np.linspace(lower, upper, 9)[1:-1]
+        if np.allclose(density.pdf(inner), 1 / (upper - lower)):
+            return make("VonMises", mu=0.0, kappa=0.0)
+    raise RaobustError(
+        f"{site.name} is an angle but {density} is not circular: densities on different spaces "
+        "cannot be compared. Use VonMises, WrappedLaplace, or Uniform over one whole turn."
+    )
 
 
 def _from_text(

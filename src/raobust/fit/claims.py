@@ -62,7 +62,7 @@ def read_claim(text: Any, selector: Selector) -> Claim:
     """Parse a claim and check it against the posterior."""
     if not isinstance(text, str):
         raise RaobustError(f"A claim is text, such as {_FORMS}; got {text!r:.60}.")
-    call, bound, direction = _split(text, parse_tree(text, selector.labels))
+    call, bound, direction, strict = _split(text, parse_tree(text, selector.labels))
     text, statistic = text.strip(), _STATISTICS[call.name]
     arguments = [*call.args, *(value for _, value in call.keywords)]
     if len(arguments) != 1 + (call.name == "quantile"):
@@ -87,7 +87,9 @@ def read_claim(text: Any, selector: Selector) -> Claim:
         event, threshold, sign, shown = inner, bound, direction, values
     else:
         threshold = _constant(text, arguments[1]) if call.name == "quantile" else 0.5
-        event, sign = Binary("<=", inner, parse_tree(repr(bound))), -direction
+        # A discrete quantity can sit on the bound, where only `<=` and `>=` hold.
+        below = "<=" if strict == (direction > 0) else "<"
+        event, sign = Binary(below, inner, parse_tree(repr(bound))), -direction
         shown = Block([text], values.reads, values.evaluate, level=threshold)
     if not 0 < threshold < 1:
         raise RaobustError(
@@ -101,11 +103,11 @@ def read_claim(text: Any, selector: Selector) -> Claim:
     return Claim(text, statistic, bound, direction, threshold, sign, quantities, boundary)
 
 
-def _split(text: str, root: Node) -> tuple[Call, float, int]:
+def _split(text: str, root: Node) -> tuple[Call, float, int, bool]:
     if isinstance(root, Binary) and root.op in _SIGNS:
         for side, other, turn in ((root.left, root.right, 1), (root.right, root.left, -1)):
             if isinstance(side, Call) and side.name in _STATISTICS:
-                return side, _constant(text, other), turn * _SIGNS[root.op]
+                return side, _constant(text, other), turn * _SIGNS[root.op], "=" not in root.op
     raise RaobustError(
         f"Cannot read the claim {excerpt(text)}. Write one bound on a probability, a mean or a "
         f"quantile, as in {_FORMS}."

@@ -1,12 +1,13 @@
 """Whether draws can stand for their posterior: R-hat, effective sample size and divergences."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from raobust.arrays import Array
+from raobust.arrays import Array, Draws
+from raobust.fit.model import Site
 
 _CLEAN_RHAT, _USABLE_RHAT = 1.01, 1.05
 _CLEAN_ESS, _USABLE_ESS = 400, 100
@@ -31,20 +32,31 @@ def check_convergence(
     blocks: Iterable[tuple[Sequence[str], Array]],
     chain_lengths: Sequence[int],
     divergences: int | None,
+    stuck: Sequence[str] = (),
 ) -> Convergence:
-    """Judge blocks of scalars, each given as their names and `(q, n)` values."""
+    """Judge blocks of scalars, each given as their names and `(q, n)` values.
+
+    A constant is no fault, unless it is among the `stuck` or nothing else varies.
+    """
     n = sum(chain_lengths)
     rhat, ess, broken = (1.0, ""), (float(n), ""), []
+    fractions: list[str] = []
+    moved = False
     for names, values in blocks:
         finite = np.isfinite(values).all(axis=1)
         broken += [names[i] for i in np.flatnonzero(np.isnan(values).any(axis=1)).tolist()]
         varying = np.flatnonzero(finite & (values != values[:, :1]).any(axis=1))
+        fractions += [
+            names[i] for i in np.flatnonzero(finite & (values[:, 0] != values[:, 0].round()))[:1]
+        ]
+        moved |= bool((values != values[:, :1]).any())
         if varying.size:
             rhats, sizes = _diagnose(_as_chains(values[varying], chain_lengths))
             rhat = max(rhat, (float(rhats.max()), names[int(varying[rhats.argmax()])]))
             ess = min(ess, (float(sizes.min()), names[int(varying[sizes.argmin()])]))
 
-    problems = []
+    stuck = stuck or ([] if moved else fractions)
+    problems = [f"every draw of {name} is the same" for name in stuck[:1]]
     if divergences:
         problems.append(f"{divergences} of {n:,} transitions were divergent")
     if rhat[0] > _CLEAN_RHAT:
@@ -52,7 +64,8 @@ def check_convergence(
     if ess[0] < min(_CLEAN_ESS, n / 2):
         problems.append(f"the effective sample size is {ess[0]:.0f} for {ess[1]}")
     failed = (
-        rhat[0] > _USABLE_RHAT
+        bool(stuck)
+        or rhat[0] > _USABLE_RHAT
         or ess[0] < min(_USABLE_ESS, n / 4)
         or (divergences or 0) > _USABLE_DIVERGENCE_RATE * n
         or bool(divergences and len(problems) > 1)
@@ -75,6 +88,16 @@ def check_convergence(
     return Convergence(
         state, "; ".join(problems), rhat[0], ess[0], divergences, len(chain_lengths), n
     )
+
+
+def never_moved(sites: Mapping[str, Site], free: Draws) -> list[str]:
+    """The continuous variables that stayed where the sampler started them."""
+    return [
+        name
+        for name, site in sites.items()
+        if site.role == "free" and not site.discrete and not site.event_shape and name in free
+        if free[name].size and (free[name] == free[name][:1]).all()
+    ]
 
 
 def _as_chains(values: Array, lengths: Sequence[int]) -> Array:

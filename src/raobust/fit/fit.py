@@ -1,7 +1,7 @@
 """A fitted model: its draws, and whatever else is known about it."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 from raobust.arrays import Array, Draws
 from raobust.errors import UnsupportedError
 from raobust.estimators.quantities import Quantities
-from raobust.fit.convergence import Convergence, check_convergence
+from raobust.fit.convergence import Convergence, check_convergence, never_moved
 from raobust.fit.labels import Labels
 from raobust.fit.model import LiveModel, Site
 from raobust.fit.outcomes import Outcome
@@ -37,7 +37,7 @@ class Fit:
     _divergences: int | None
     _files: tuple[Path, ...] = ()
     _notes: tuple[str, ...] = ()
-    _hard_bounds: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    _found: dict[tuple[object, str], Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         names = ", ".join(self._parameters[:8]) + (", ..." if len(self._parameters) > 8 else "")
@@ -72,7 +72,14 @@ class Fit:
     @cached_property
     def _convergence(self) -> Convergence:
         blocks = self._scalars(self._draws, self._parameters, self._n)
-        return check_convergence(blocks, self._chain_lengths, self._divergences)
+        stuck = never_moved(self._sites, self._free)
+        return check_convergence(blocks, self._chain_lengths, self._divergences, stuck)
+
+    def _once(self, find: Callable[["Fit", str], Any], name: str) -> Any:
+        """What is costly to find out about a variable, and never changes."""
+        if (find, name) not in self._found:
+            self._found[find, name] = find(self, name)
+        return self._found[find, name]
 
     def _selection(self, var_names: VarNames) -> Selection:
         return self._selector.select(var_names, self._parameters)

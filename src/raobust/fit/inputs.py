@@ -12,8 +12,9 @@ from raobust.densities.base import Density
 from raobust.densities.families import make
 from raobust.densities.parametric import Parametric
 from raobust.densities.truncated import Truncated, truncate
-from raobust.errors import RaobustError, UnsupportedError
+from raobust.errors import UnsupportedError
 from raobust.fit.fit import Fit
+from raobust.fit.frontiers import cuts_off_draws, natural_limit
 from raobust.fit.labels import Labels, element_names, locate, positions, read_reference
 from raobust.fit.model import Site
 from raobust.fit.target import spread_rows, take
@@ -138,16 +139,15 @@ class Input:
     @property
     def support_moves(self) -> bool:
         """Whether its support moves with the draws, so that it bounds other variables."""
+        if self.site.family is None and self.site.role == "observed":
+            return self.fit._once(cuts_off_draws, self.site.name)
         ends = (self.some_arguments.get(key, np.zeros(1)) for key in ("lower", "upper"))
         return any((end != end[:1]).any() for end in ends)
 
     @property
     def limits(self) -> tuple[Any, Any]:
         """The bounds that the variable keeps under any distribution."""
-        cache, name = self.fit._hard_bounds, self.site.name
-        if name not in cache:
-            cache[name] = self._find_limits()
-        return cache[name]
+        return self.fit._once(_limits, self.site.name)
 
     @cached_property
     def rows(self) -> Array:
@@ -170,38 +170,15 @@ class Input:
         if site.role == "observed":
             cut = isinstance(baseline, Truncated) or site.family == "TruncatedNormal"
             return site.bounds if cut else given
-        hard = [self._undefined_past(side) for side in (0, 1)]
+        ends = [natural_limit(self.fit, site, side, self._some_draws) for side in (0, 1)]
         if isinstance(baseline, Truncated):
-            own = baseline.base.support()
-            hard = [hard[side] or bool(np.any(own[side] != site.bounds[side])) for side in (0, 1)]
-        return (
-            np.maximum(given[0], site.bounds[0] if hard[0] else -np.inf),
-            np.minimum(given[1], site.bounds[1] if hard[1] else np.inf),
-        )
+            pairs = zip(ends, baseline.base.support(), site.bounds, strict=True)
+            ends = [cut if np.any(own != cut) else end for end, own, cut in pairs]
+        return np.maximum(given[0], ends[0]), np.minimum(given[1], ends[1])
 
-    def _undefined_past(self, side: int) -> bool:
-        """Whether the rest of the model fails past this end, or only repeats itself there."""
-        site, model, draws = self.site, self.fit._model, self._some_draws
-        end = site.bounds[side]
-        children = [each.name for each in model.sites.values() if site.name in each.parents]
-        if not (children and np.isfinite(end).all()) or draws[site.name].shape[1:] != site.shape:
-            return False
-        mirrored = {**draws, site.name: 2 * end - draws[site.name] + site.discrete * (2 * side - 1)}
-        # The scale of a non-centred effect may change sign, but only to flip that effect.
-        effects = [name for name in self.fit._structure.latent if not model.sites[name].parents]
-        flips = [{name: -draws[name] for name in chosen} for chosen in ([], *zip(effects))]
 
-        def terms(at: Mapping[str, Array]) -> Array:
-            return np.concatenate([model.log_terms(name, at).ravel() for name in children])
-
-        try:
-            with np.errstate(all="ignore"):
-                if not np.isfinite(terms(mirrored)).all():
-                    return True
-                inside = terms(draws)
-                return any(np.allclose(terms(mirrored | flip), inside) for flip in flips)
-        except (RaobustError, ValueError):
-            return True
+def _limits(fit: Fit, name: str) -> tuple[Any, Any]:
+    return Input(fit, fit._sites[name])._find_limits()
 
 
 def top_level(fit: Fit) -> list[Input]:

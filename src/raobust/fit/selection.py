@@ -102,13 +102,19 @@ class Selector:
         if negated:
             items = [x for x in items if x not in negated] or list(default)
             items = [x for x in items if f"~{x}" not in negated]
-        blocks = {}
+        blocks: list[Block] = []
+        taken: set[str] = set()
         for item in items:
             block = self.block(item)
-            while callable(item) and block.names[0] in blocks:
+            while callable(item) and block.names[0] in taken:
                 block = self.block(item, f"{block.names[0]}'")
-            blocks[block.names[0] if block.names else ""] = block
-        return Selection(list(blocks.values()))
+            if not taken.issuperset(block.names):
+                # A whole variable takes the place of its elements.
+                if not taken.isdisjoint(block.names):
+                    blocks = [x for x in blocks if not set(x.names) <= set(block.names)]
+                blocks.append(block)
+                taken.update(block.names)
+        return Selection(blocks)
 
     def block(self, item: Any, name: str | None = None) -> Block:
         """A variable, an element, an expression or a function of the draws."""

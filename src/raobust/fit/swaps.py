@@ -5,7 +5,6 @@ import numpy as np
 from raobust.densities.base import Density
 from raobust.densities.defaults import summary
 from raobust.densities.parametric import brief
-from raobust.densities.truncated import Truncated
 from raobust.fit.candidates import Candidate
 from raobust.fit.changes import Change, Edit, Replacement
 from raobust.fit.inputs import one_element
@@ -42,7 +41,7 @@ def describe(offered: Candidate) -> str:
 def truncation_notes(offered: Candidate) -> tuple[str, ...]:
     """Says so when a candidate was cut to the variable's limits without being written so."""
     built = offered.sample
-    if not isinstance(built, Truncated) or "T[" in offered.text.replace(" ", ""):
+    if not (offered.was_cut and isinstance(built, Density)):
         return ()
     name = offered.input.site.name
     return (f"{name} cannot leave {_range(built)}, so new distributions for it were cut to that.",)
@@ -62,6 +61,13 @@ def support_notes(offered: Candidate) -> tuple[str, ...]:
         note += (
             " All its draws are positive: if it cannot be negative, say so with "
             f'bounds={{{name!r}: (0, None)}} or --bounds "{name}=0,".'
+        )
+    elif offered.bounds is not None and np.any(
+        (offered.bounds[0] < lower) | (offered.bounds[1] > upper)
+    ):
+        note = (
+            f"{offered.text} was allowed to take {name} outside {_range(baseline)}. If {name} "
+            "cannot go there, say so with bounds= or --bounds."
         )
     return (note,)
 

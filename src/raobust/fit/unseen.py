@@ -1,23 +1,23 @@
 """Perturbed posterior mass where the baseline has no draws, which Pareto k cannot see.
 
-A new prior can put mass past a bound of the old one, or on a far region that the data favour.
-Both are estimated for each element from how the draws thin out toward that side, as
-`∫ g·L` beyond the last draw, where `g` is the new prior and `L` the posterior over the old prior.
+A new prior can put mass past a bound of the old one, on a far region that the data favour, or in a
+spike between two draws. Each is estimated for each element as `∫ g·L` over that region, where `g`
+is the new prior and `L`, the posterior over the old prior, is continued from the nearest draws.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from raobust.arrays import Array
 from raobust.densities.base import Density
 from raobust.errors import RaobustError
 from raobust.fit.candidates import Candidate
+from raobust.fit.unvisited import unvisited
 
 _EDGE_SHARE, _FEWEST_EDGE_DRAWS = 0.01, 5
-_TAIL_LEVELS = (0.1, 0.01)
-_LEVELS = ndtr(np.linspace(-5, 5, 41))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,8 @@ class Reach:
     past_draws: Array
     mean_root: Array
     mean_ratio: Array
+    scout: Array | float = np.nan
+    """A value in the midst of the unseen mass, from which a refit can start."""
 
     def of_blend(self, old: Array | float, cross: Array | float, new: Array | float) -> Unseen:
         """By element, for the prior `old·π₀ + cross·√(π₀g) + new·g`."""
@@ -67,21 +69,22 @@ def reach(offered: Candidate) -> Reach:
     values = source.values
     ratios = np.exp(new.logpdf(values) - old.logpdf(values))
     mean_ratio = ratios.mean(axis=0)
-    past_bound, past_draws = zeros, zeros
+    past_bound, past_draws, scout = zeros, zeros, np.full(site.shape, np.nan)
     for side, ordered in enumerate(source.edges):
         if offered.bounds is not None:
             past_bound = past_bound + _past_bound(offered, old, new, ordered, side)
-    if old.proper and new.proper and not site.discrete:
-        try:
-            past_draws = _past_draws(old, new, source.edges, len(values), mean_ratio)
-        except RaobustError:  # an object that offers only logpdf may have no quantiles
-            past_draws = zeros
+    if old.proper and new.proper:
+        # An object that offers only logpdf may have no quantiles.
+        with suppress(RaobustError):
+            past_draws, scout = unvisited(old, new, source.edges[0], mean_ratio)
+            scout = np.where(past_bound > past_draws, _outside(new, *site.bounds), scout)
     where = source.where
     return Reach(
         np.where(where, past_bound, 0),
         np.where(where, past_draws, 0),
         np.sqrt(ratios).mean(0),
         mean_ratio,
+        scout,
     )
 
 
@@ -125,27 +128,7 @@ def _past_bound(offered: Candidate, old: Density, new: Density, inward: Array, s
     return np.where(crossed & near, np.nan_to_num(mass, nan=np.inf, posinf=np.inf), 0.0)
 
 
-def _past_draws(
-    old: Density, new: Density, edges: tuple[Array, Array], n: int, mean_ratio: Array
-) -> Array:
-    """Each tail of the posterior is continued as a normal one in the old prior's normal score."""
-
-    def score(x: Array) -> Array:
-        below = old.cdf(x)
-        return np.where(below < 0.5, ndtri(below), -ndtri(old.sf(x)))
-
-    shape = edges[0].shape[1:]
-    grid = new.ppf(_LEVELS.reshape(-1, *[1] * len(shape)))
-    z = score(grid)
-    # Where the new prior is no denser than the old, unseen mass is shared and moves nothing.
-    excess = np.maximum(1 - np.sqrt(mean_ratio * np.exp(old.logpdf(grid) - new.logpdf(grid))), 0)
-    total = np.zeros(shape)
-    for outward, inward in zip((-1, 1), edges, strict=True):
-        last, near, far = outward * score(inward[[0, *(int(n * level) for level in _TAIL_LEVELS)]])
-        near_score, far_score = -ndtri(_TAIL_LEVELS)
-        sd = np.minimum((far - near) / (far_score - near_score), 1.0)
-        centre = far - far_score * sd
-        likelihood = np.exp((z**2 - ((outward * z - centre) / sd) ** 2) / 2) / sd
-        heights = np.nan_to_num(np.where(outward * z > last, likelihood * excess**2, 0.0), nan=0.0)
-        total = total + np.tensordot(np.diff(_LEVELS), np.minimum(heights[1:], heights[:-1]), 1)
-    return total
+def _outside(new: Density, lower: Any, upper: Any) -> Array:
+    """The new prior's median past whichever of the old bounds has more of its mass."""
+    below, above = new.cdf(lower - (new.space == "integers")), new.sf(upper)
+    return new.ppf(np.where(below > above, below / 2, 1 - above / 2))

@@ -99,7 +99,6 @@ def audit(
     refitter.settle(trials, _refit_order(refitter, watched, trials))
     tips = [tip for each in watched if (tip := _tip(refitter, each, trials))]
     notes = close(refitter, trials)
-    converged = fit._convergence.state != "failed"
     holding = [
         each.claim for each in watched if each.baseline.standing[0] == HOLDS and fit._outcomes
     ]
@@ -116,9 +115,7 @@ def audit(
         _ranked(trials, study.quantities.names[: len(selection)]),
         fit._convergence,
         notes,
-        pd.DataFrame(
-            [verdicts.verdict(x, trials, converged) for x in watched], columns=verdicts.COLUMNS
-        ),
+        pd.DataFrame([verdicts.verdict(x, trials) for x in watched], columns=verdicts.COLUMNS),
         _stacked([verdicts.values(each, trials) for each in watched], verdicts.VALUE_COLUMNS),
         tables,
         provenance(refitter),

@@ -37,7 +37,7 @@ def counted(trials: Trials) -> Array:
     return np.asarray(trials.about["kind"] != "prior power")
 
 
-def verdict(watched: Watched, trials: Trials, converged: bool) -> dict[str, Any]:
+def verdict(watched: Watched, trials: Trials) -> dict[str, Any]:
     """Robust only if every perturbation that counts was shown to leave the claim standing."""
     claim, baseline, under = watched.claim, watched.baseline, watched.under(trials.estimates)
     rows = np.flatnonzero(counted(trials))
@@ -57,8 +57,8 @@ def verdict(watched: Watched, trials: Trials, converged: bool) -> dict[str, Any]
         worst = contenders[np.argmin(claim.direction * under.value[contenders])]
         row |= {"worst_perturbation": trials.title(worst), "worst_value": under.value[worst]}
 
-    if not converged:
-        return row | _undetermined("the baseline has not converged")
+    if watched.doubt:
+        return row | _undetermined(watched.doubt)
     if baseline.standing[0] == FAILS:
         return row | {"verdict": "not_supported"}
     if baseline.standing[0] != HOLDS:
