@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from raobust.arrays import Array
-from raobust.estimators.kernel import on_every_core
+from raobust.estimators.kernel import on_every_core, one_blas_thread
 from raobust.fit.stored import end_to_end
 
 _SLAB_ELEMENTS = 4_000_000
@@ -64,9 +64,7 @@ def map_slabs(
     client = _active_client()
     backed_by_dask = slabs[0].variable.chunks is not None
     if backed_by_dask or (client is not None and not slabs[0].variable._in_memory):
-        outputs = _as_tasks(work, slabs)
-        advance(sum(slab.stop - slab.start for slab in slabs))
-        return outputs
+        return _run_tasks(_as_tasks(work, slabs), slabs, client, advance)
 
     def visit(slab: Slab) -> Output:
         output = work(slab.read())
@@ -76,7 +74,26 @@ def map_slabs(
     return on_every_core(visit, slabs)
 
 
-def _as_tasks(work: Callable[[Array], Output], slabs: Sequence[Slab]) -> list[Output]:
+def _run_tasks(
+    tasks: list[Any], slabs: Sequence[Slab], client: Any, advance: Callable[[float], None]
+) -> list[Any]:
+    import dask
+    from dask.callbacks import Callback
+
+    sizes = {task.key: slab.stop - slab.start for task, slab in zip(tasks, slabs, strict=True)}
+    if client is None:
+        with one_blas_thread(), Callback(posttask=lambda key, *_: advance(sizes.get(key, 0))):
+            return list(dask.compute(*tasks))
+    from distributed import as_completed
+
+    futures = client.compute(tasks)
+    for future in as_completed(futures):
+        future.result()  # an error ends the wait at once
+        advance(sizes[future.key])
+    return list(client.gather(futures))
+
+
+def _as_tasks(work: Callable[[Array], object], slabs: Sequence[Slab]) -> list[Any]:
     import dask
 
     shared = dask.delayed(work, pure=False, traverse=False)
@@ -89,7 +106,7 @@ def _as_tasks(work: Callable[[Array], Output], slabs: Sequence[Slab]) -> list[Ou
             else variable.data.rechunk(-1).to_delayed(optimize_graph=False).item()
         )
         tasks.append(shared(dask.delayed(_as_columns, pure=False)(source)))
-    return list(dask.compute(*tasks))
+    return tasks
 
 
 def _as_columns(values: Any) -> Array:
