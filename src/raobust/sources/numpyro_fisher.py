@@ -9,11 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from raobust.arrays import Array, Draws
-from raobust.fit.model import Target
 from raobust.sources.fisher_rows import Rows
 from raobust.sources.fisher_surface import Differentiated
 from raobust.sources.numpyro_callbacks import Slot
-from raobust.sources.numpyro_posterior import Form, Posterior, target_numbers
+from raobust.sources.numpyro_posterior import Form, Numbers, Posterior
 from raobust.sources.numpyro_program import float64
 
 
@@ -22,8 +21,8 @@ class NumPyroSurface(Differentiated):
 
     def __init__(self, model: Any, free: Sequence[str], rows: Rows, probe: Draws) -> None:
         self.rows, self._model = rows, model
-        numbers = target_numbers(model.sites, Target())
-        self._posterior = Posterior(model, Form((), ()), numbers, Slot())
+        numbers = Numbers({n: np.ones(x.shape) for n, x in model.sites.items()}, {}, {}, {}, None)
+        self._posterior = Posterior(model, Form((), (), (), ()), numbers, Slot())
         with float64():
             found = jax.eval_shape(self._posterior.unconstrain, {n: probe[n][0] for n in free})
         self._shapes = {name: found[name].shape for name in free}

@@ -75,6 +75,8 @@ class Named(NamedTuple):
 
     family: str
     sources: tuple[Source, ...]
+    whole: bool
+    """Whether every element is replaced, so that the old density need not be compiled."""
 
     def terms(self, lines: Lines, value: Any, arguments: Mapping[str, Any]) -> Any:
         """The new log density, given the site's own arguments."""
@@ -104,7 +106,7 @@ def find_named(
     if None in found:
         return None
     sources, lines = zip(*filter(None, found), strict=True)
-    named = Named(density.family.name, sources)
+    named = Named(density.family.name, sources, bool(np.all(change.replaced)))
     return (named, lines) if is_exact(model, name, change, free, named, lines) else None
 
 

@@ -121,11 +121,13 @@ class Posterior:
         # Missing data must not reach the user's function, nor its slopes the gradient.
         value = harmless(reading.fn, reading.value, reading.present)
         if name in self.form.called:
-            new = self.slot.site_terms(name, value, arguments)
+            new, own = self.slot.site_terms(name, value, arguments), reading.terms
         else:
-            new = dict(self.form.named)[name].terms(self.numbers.lines[name], value, arguments)
+            named = dict(self.form.named)[name]
+            new = named.terms(self.numbers.lines[name], value, arguments)
+            own = 0.0 if named.whole else reading.terms
         replaced = self.numbers.regions[name].replaced & reading.present
-        return jnp.where(replaced, new.reshape(replaced.shape), reading.terms)
+        return jnp.where(replaced, new.reshape(replaced.shape), own)
 
     def _walk(self, given: Point, *, constrained: bool) -> tuple[Any, Any, Any]:
         """Both coordinates of a point and the log Jacobian between them, parents first."""

@@ -172,7 +172,7 @@ class _Chains:
         return lambda z: self._posterior(numbers).energy(self._unravel(z * spread))
 
     def _first_states(self, z: Any, key: Any, numbers: Numbers, spread: Any) -> Any:
-        first = self._each(lambda row: self._first_state(*row, key, numbers, spread))
+        first = self._each(lambda row: self._first_state(row[0], row[1], key, numbers, spread))
         return first((z, jnp.arange(len(z))))
 
     def _first_state(self, z: Any, chain: Any, key: Any, numbers: Numbers, spread: Any) -> Any:
