@@ -57,11 +57,11 @@ def plot_tipping(ax: Axes, rows: pd.DataFrame, curve: pd.DataFrame, title: str =
         look = {"color": colour, "marker": marker, "label": title and style.entry(row.perturbation)}
         style.trace(ax, own["eps"], own["value"], own["status"] == "ok", own["mcse"], **look)
         if row.outcome == "tips":
-            mark: Look = {"color": colour, "mec": INK, "label": f"tips at eps = {row.eps:.3g}"}
+            mark: Look = {"color": colour, "mec": INK, "label": f"tips at {row.eps:.2g}"}
             ax.plot(row.eps, own["bound"].iloc[0], "X", markersize=9, zorder=5, **mark)
     mark_bound(ax, curve["bound"].iloc[0], ranking.claim_direction(curve))
     style.finish(
-        ax, title, EPS, wording.statistic(rows["claim"].iloc[0]), columns=1 if title else 2
+        ax, title, EPS, wording.statistic(rows["claim"].iloc[0]), columns=1 if title else 3
     )
 
 
@@ -116,12 +116,12 @@ def plot_falloff(ax: Axes, ranked: pd.DataFrame) -> None:
 def mark_bound(ax: Axes, bound: float, direction: int, upright: bool = False) -> None:
     """The claim's bound, and a shade over the side where it fails. Draw it after the data."""
     line, span = (ax.axvline, ax.axvspan) if upright else (ax.axhline, ax.axhspan)
-    line(bound, color=ORANGE, ls="--", lw=1, label=f"bound, {wording.number(bound, digits=6)}")
+    line(bound, color=ORANGE, ls="--", lw=1, label=f"bound {wording.number(bound, digits=6)}")
     low, high = ax.get_xlim() if upright else ax.get_ylim()
     room = 0.08 * (high - low)
     low, high = min(low, bound - room), max(high, bound + room)
     if direction:
-        shade: Look = {"color": ORANGE, "alpha": 0.1, "lw": 0, "label": "the claim fails"}
+        shade: Look = {"color": ORANGE, "alpha": 0.1, "lw": 0, "label": "claim fails"}
         span(bound, low if direction > 0 else high, **shade)
     (ax.set_xlim if upright else ax.set_ylim)(low, high)
 

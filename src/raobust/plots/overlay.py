@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from raobust.arrays import Array
 from raobust.estimators.quantities import TURN
 from raobust.plots import style
 from raobust.plots.style import GREY, INK, ORANGE
@@ -38,7 +37,7 @@ def plot_overlay(
     top = 1.06 * np.nanmax([old, new])
     ax.set_ylim(0, top)
     if axis == "circular":
-        _as_ring(ax, x, top)
+        _as_ring(ax, top)
         style.finish(ax, title)
         return
     if axis == "log":
@@ -46,7 +45,8 @@ def plot_overlay(
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlim(x[0], x[-1])
-    style.finish(ax, title, y="density of the logarithm" if axis == "log" else "density")
+    x_name = "radians (a short arc of the circle, unrolled)" * (axis == "arc")
+    style.finish(ax, title, x_name, "density of the logarithm" if axis == "log" else "density")
 
 
 def tabulate(old: Any, new: Any) -> pd.DataFrame:
@@ -70,19 +70,10 @@ def tabulate(old: Any, new: Any) -> pd.DataFrame:
     return pd.DataFrame({"axis": axis, "x": x, "baseline": heights[0], "perturbed": heights[1]})
 
 
-def _as_ring(ax: Any, x: Array, top: float) -> None:
-    """The density stands on a circle, or on the arc that holds it. Angles are in radians."""
-    if x[-1] - x[0] < np.pi:
-        ax.set_thetalim(x[0], x[-1])
-        ticks = np.asarray(MaxNLocator(4).tick_values(x[0], x[-1]))
-        ticks = ticks[(ticks >= x[0]) & (ticks <= x[-1])]
-        ax.set_xticks(ticks, [f"{each + 0.0:.6g}" for each in ticks])
-        # The middle of the arc points up, and a short arc is long enough to read.
-        ax.set_theta_offset(np.pi / 2 - x.mean())
-        ax.set_rorigin(-top * max(1.5 / (x[-1] - x[0]), 1))
-    else:
-        ax.set_thetalim(0, TURN)
-        ax.set_xticks(np.arange(4) * np.pi / 2, ["0", "π/2", "π", "3π/2"])
-        ax.set_rorigin(-top)
+def _as_ring(ax: Any, top: float) -> None:
+    """The density stands on a circle."""
+    ax.set_thetalim(0, TURN)
+    ax.set_xticks(np.arange(4) * np.pi / 2, ["0", "π/2", "π", "3π/2"])
+    ax.set_rorigin(-top)
     ax.spines["polar"].set_color("#DDDDDD")
     ax.grid(color="#DDDDDD")

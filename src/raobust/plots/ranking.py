@@ -7,6 +7,7 @@ import pandas as pd
 
 from raobust.analysis.trials import JOINT
 from raobust.arrays import Array
+from raobust.plots.wording import VERDICTS
 
 _POINTS_OF_A_PATH = 4
 _NAMES = {"prior": "prior of {}", "likelihood": "likelihood of {}", "prior power": "power of {}"}
@@ -14,6 +15,8 @@ _NAMES = {"prior": "prior of {}", "likelihood": "likelihood of {}", "prior power
 
 def input_name(kind: str, name: str) -> str:
     """`prior of tau`, `likelihood of y` or `each school`."""
+    if kind == "data" and not name.startswith("each "):
+        return f"chosen sets of {name}"
     return _NAMES.get(kind, "{}").format(name) if name else "your own change"
 
 
@@ -146,6 +149,13 @@ def not_ok(rows: pd.DataFrame) -> pd.DataFrame:
         (rows["status"] != "ok") & ~(_undefined(rows) & (rows["quantity"] != JOINT))
     ).to_numpy()
     return rows[short][~pd.Index(perturbation_codes(rows)[short]).duplicated()]
+
+
+def pressing_first(claims: pd.DataFrame) -> pd.DataFrame:
+    """Fragile claims first and robust ones last; otherwise in the order asked."""
+    if not len(claims):
+        return claims
+    return claims.iloc[np.argsort(claims["verdict"].map(list(VERDICTS).index), kind="stable")]
 
 
 def of_claim(table: pd.DataFrame, claim: str) -> pd.DataFrame:

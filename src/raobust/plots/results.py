@@ -132,7 +132,7 @@ def _tipping(result: results.TippingPoint) -> Iterator[Panel]:
     old, new = result._priors[shown.index[0]]
     if old is not None and new is not None and old.proper and new.proper:
         table = overlay.tabulate(old, new)
-        quantiles = shown["prior"].iloc[0].rpartition(" (")[2].removesuffix(")")
+        quantiles = wording.split_summary(shown["prior"].iloc[0])[1]
         title = f"The prior at which it tips\n{label(quantiles, 64, 1)}"
         names = ("baseline prior", "tipping prior")
         draw = partial(overlay.plot_overlay, curves=table, title=title, names=names)
@@ -154,7 +154,7 @@ def _audit(audit: Audit) -> Iterator[Panel]:
     among = some_of(shown["code"].nunique(), moves["code"].nunique(), "leading", "inputs")
     yield _ranked(shown, names, f"The largest move by each input\n{among}")
     converged = audit.convergence.state != "failed"
-    for claim in audit.claims.head(_CLAIMS).itertuples():
+    for claim in ranking.pressing_first(audit.claims).head(_CLAIMS).itertuples():
         values = ranking.of_claim(audit.claim_values, claim.claim)
         worst = ranking.worst_by_input(values, claim)
         rows, direction = worst.head(_ROWS_OF_A_CLAIM), ranking.claim_direction(values)

@@ -67,6 +67,8 @@ def finish(ax: Axes, title: str = "", x: str = "", y: str = "", columns: int = 2
             frameon=False,
             fontsize="small",
             ncols=columns,
+            columnspacing=1.1,
+            handletextpad=0.5,
         )
         literal(*legend.get_texts())
 

@@ -38,11 +38,16 @@ def title(row: Any) -> str:
     return str(row.perturbation) if math.isnan(eps) else f"{row.perturbation} (eps={eps:g})"
 
 
+def split_summary(summary: str) -> tuple[str, str]:
+    """A distribution's name, and its `5%: ...` quantiles if it has them."""
+    name, found, quantiles = summary.rpartition(" (5%: ")
+    return (name, f"5%: {quantiles.removesuffix(')')}") if found else (summary, "")
+
+
 def further(row: Any) -> str:
     """A row's detail, without the distribution if its label has just named it."""
-    named, bracket, quantiles = row.detail.rpartition(" (")
-    repeated = bracket and row.perturbation.endswith(named) and quantiles.endswith(")")
-    return str(quantiles[:-1] if repeated else row.detail)
+    name, quantiles = split_summary(row.detail)
+    return quantiles if row.perturbation.endswith(name) else str(row.detail)
 
 
 def quantity_name(quantity: str) -> str:

@@ -38,7 +38,7 @@ class Some:
 def claims(audit: Audit) -> Some:
     """For each claim its worst change of each input, and the scale that they are placed on."""
     charts = []
-    for claim in audit.claims.head(_CLAIMS).itertuples():
+    for claim in ranking.pressing_first(audit.claims).head(_CLAIMS).itertuples():
         values = ranking.of_claim(audit.claim_values, claim.claim)
         worst = Some.rows(ranking.worst_by_input(values, claim), _ROWS_OF_A_CLAIM)
         ends = [x.value + k * x.mcse * (x.status == "ok") for x in worst.shown for k in (-2, 0, 2)]
@@ -110,7 +110,13 @@ def tipping(audit: Audit) -> Some:
     for place, row in enumerate(tips.head(_CLAIMS).itertuples()):
         curve = ranking.of_claim(audit._tables["tipping_curves"], row.claim)
         drawn = len(curve) and _small(curves.plot_tipping, tips.iloc[[place]], curve)
-        charts.append({"row": row, "sentence": sentences.tipping_sentence(row), "picture": drawn})
+        charts.append(
+            {
+                "row": row,
+                "sentences": [sentences.tipping_sentence(row), sentences.prior_sentence(row)],
+                "picture": drawn,
+            }
+        )
     return Some(charts, len(tips))
 
 
@@ -126,6 +132,7 @@ def influence(audit: Audit) -> Some:
             {
                 "name": name,
                 "leading": Some.rows(ranked, _DELETIONS),
+                "own_effects": bool(rows["own_effect"][factors == name].any()),
                 "tally": _tally(sizes),
                 "picture": len(ranked) > _DELETIONS and _small(curves.plot_falloff, ranked),
             }
@@ -138,7 +145,7 @@ def _tally(sizes: pd.Series) -> str:
     counts = {
         f"had an effect that is more than negligible (a distance of {small} or more)": sizes
         >= small,
-        "had a negligible effect": sizes < small,
+        "had a negligible effect on every quantity watched": sizes < small,
         "could not be judged": sizes.isna(),
     }
     return wording.listed(

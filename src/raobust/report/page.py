@@ -20,8 +20,7 @@ def page(audit: Audit) -> str:
     """Made from the audit's tables alone, so a saved audit gives the same page."""
     rows, tables = audit._rows, audit._tables
     joint = rows[rows["quantity"] == JOINT]
-    pressing = list(wording.VERDICTS).index
-    found = sorted(sentences.findings(audit), key=lambda each: pressing(each.verdict))
+    found = sentences.findings(audit, _VERDICTS)
     bounds = {claim.claim: claim.bound for claim in audit.claims.itertuples()}
     fewest = [
         (row.claim, sentences.fewest_sentence(row, bounds.get(row.claim, math.nan)))
@@ -32,12 +31,14 @@ def page(audit: Audit) -> str:
         "page.html",
         finite=math.isfinite,
         JOINT=JOINT,
+        EPS=sentences.EPS,
         checks=audit.convergence,
         warning=sentences.baseline_warning(audit.convergence),
-        findings=Some(found[:_VERDICTS], len(found)),
+        findings=Some(found, len(audit.claims)),
         tally=sentences.tally(audit),
         tried=sentences.what_was_tried(audit),
         untried=[note for note in audit.notes[:_NOTES] if note.startswith("Not tried")],
+        unwatched=[note for note in audit.notes[:_NOTES] if "quantities were watched" in note],
         perturbations=len(joint),
         claims=charts.claims(audit),
         moves=charts.moves(audit),

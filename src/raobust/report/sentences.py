@@ -7,7 +7,7 @@ import pandas as pd
 
 from raobust.analysis.audit.result import Audit
 from raobust.fit.convergence import Convergence
-from raobust.plots.ranking import of_claim
+from raobust.plots.ranking import of_claim, pressing_first
 from raobust.plots.wording import (
     VERDICTS,
     counted,
@@ -15,6 +15,7 @@ from raobust.plots.wording import (
     estimate,
     listed,
     number,
+    split_summary,
     statistic,
     title,
 )
@@ -25,6 +26,7 @@ READING = (
     "the distance. ± is the Monte Carlo error."
 )
 NOT_OK = "A figure with ? is rough or unreliable: do not quote it. The true one may be far larger."
+EPS = "eps is the fraction of the way from the baseline (0) to the alternative (1)."
 _CASES_LISTED = 300
 
 
@@ -49,7 +51,7 @@ def baseline_warning(checks: Convergence) -> str:
     return ""
 
 
-def what_was_tried(audit: Audit, for_verdicts: bool = False) -> str:
+def what_was_tried(audit: Audit) -> str:
     """`48 changes to the priors of mu and tau; ...; and leaving out each school (8)`."""
     parts = []
     kinds = dict(list(audit._tables["tried"].groupby("kind", sort=False)))
@@ -70,7 +72,7 @@ def what_was_tried(audit: Audit, for_verdicts: bool = False) -> str:
             parts.append(f"leaving out {listed(each)}")
         elif kind != "prior power":
             parts.append(f"{changes} of the analyst's own")
-        elif not for_verdicts:
+        else:
             parts.append(f"{changes} to the power of a prior, on which no verdict rests")
     return "; ".join(parts)
 
@@ -82,11 +84,11 @@ def tally(audit: Audit) -> str:
     return listed([f"{count:,} {word}" for word, count in counts.items() if count])
 
 
-def findings(audit: Audit) -> list[Finding]:
-    """Each claim's verdict, in the order asked."""
+def findings(audit: Audit, most: int) -> list[Finding]:
+    """The verdicts, the most pressing first."""
     return [
         Finding(row.claim, row.verdict, (*_verdict(audit, row), *_searches(audit, row)))
-        for row in audit.claims.itertuples()
+        for row in pressing_first(audit.claims).head(most).itertuples()
     ]
 
 
@@ -111,6 +113,14 @@ def tipping_sentence(row: Any) -> str:
     if pd.notna(row.prior_distance):
         sentence += f", a distance of {distance_text(row.prior_distance)} from where it began"
     return f"{sentence}."
+
+
+def prior_sentence(row: Any) -> str:
+    """The prior at a tipping point. A point of a geodesic has no name worth reading."""
+    name, quantiles = split_summary(row.prior)
+    if quantiles and name.startswith("Geodesic("):
+        return f"The prior there has these quantiles: {quantiles.replace(':', ' at')}."
+    return f"The prior there is {row.prior}." if row.prior else ""
 
 
 def fewest_sentence(row: Any, bound: float) -> str:
@@ -151,10 +161,11 @@ def _verdict(audit: Audit, row: Any) -> list[str]:
         smallest = _value_under(values, row.smallest_perturbation, row.smallest_value, row.bound)
         failing = int(((values["standing"] == "fails") & (values["kind"] != "prior power")).sum())
         verb = "overturns" if failing == 1 else "overturn"
+        which = "The one that does" if failing == 1 else "The smallest that does"
         sentences = [
             f"{held} but {failing:,} of the {row.tried:,} changes tried "
             f"{verb} it" + (f", and {row.open:,} more could not be settled." if row.open else "."),
-            f"The smallest of them is “{row.smallest_perturbation}”, which takes it to {smallest}.",
+            f"{which} is “{row.smallest_perturbation}”, which takes it to {smallest}.",
         ]
         if row.worst_perturbation != row.smallest_perturbation:
             sentences.append(f"The worst is “{row.worst_perturbation}”, at {worst}.")

@@ -12,6 +12,7 @@ import pandas as pd
 
 from raobust.analysis.audit.result import Audit
 from raobust.analysis.results import Result
+from raobust.analysis.trials import JOINT
 from raobust.errors import RaobustError
 from raobust.fit.convergence import Convergence
 from raobust.report.records import describe, plain, records, table
@@ -124,6 +125,8 @@ def _audit(stored: dict[str, Any], file: Path) -> Audit:
     tables = {name: _table(stored, name) for name in {**_TABLES, **stored["columns"]}}
     if tables["rows"].empty:
         raise ValueError("the table 'rows' is empty")
+    if tables["rows"]["quantity"].iloc[0] != JOINT:
+        raise ValueError(f"in the table 'rows', each perturbation must start with {JOINT}")
     notes = stored.get("notes")
     if not isinstance(notes, list) or not set(map(type, notes)) <= {str}:
         raise ValueError("'notes' is missing, or is not a list of texts")

@@ -17,6 +17,7 @@ from raobust.report.sentences import Finding
 _LINES = 12
 _PATHS = 6
 _NOTES = 8
+_VERDICTS = 50
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,13 @@ def summary(result: results.Result) -> list[Block]:
 
 
 def _audit(audit: Audit) -> Iterator[Block]:
-    found = sentences.findings(audit)
+    found = sentences.findings(audit, _VERDICTS)
     if found:
         yield Words("heading", "Verdicts")
         yield from found
+        yield from _more(len(audit.claims) - len(found), "verdict", "in .claims")
+    if any("eps" in sentence for each in found for sentence in each.sentences):
+        yield Words("aside", sentences.EPS)
     yield Words("heading", "What was tried")
     yield Words("text", f"{_capital(sentences.what_was_tried(audit))}.")
     if not sentences.baseline_warning(audit.convergence):
@@ -139,8 +143,8 @@ def _tipping(result: results.Result) -> Iterator[Block]:
         yield Words("text", f"Of {len(rows):,} paths, {tally}.")
     shown = ranking.earliest_first(rows).head(_PATHS)
     for place, row in enumerate(_each(shown)):
-        prior = f" The prior there is {row.prior}." if row.prior and not place else ""
-        yield Words("item", sentences.tipping_sentence(row) + prior)
+        prior = "" if place else sentences.prior_sentence(row)
+        yield Words("item", f"{sentences.tipping_sentence(row)} {prior}".strip())
     yield from _more(len(rows) - len(shown), "path", "in .to_frame()")
 
 

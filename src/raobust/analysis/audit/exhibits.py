@@ -19,6 +19,7 @@ from raobust.fit.inputs import Input
 
 _OVERLAYS = 6
 _POINTS = 80
+_SHORT_ARC = 1.0  # radians; a whole circle would show a narrower posterior as a spike
 
 
 def tried(trials: Trials) -> pd.DataFrame:
@@ -60,7 +61,7 @@ def baseline(study: Study, count: int) -> pd.DataFrame:
 def overlays(refitter: Refitter, trials: Trials, count: int) -> pd.DataFrame:
     """Baseline and perturbed densities for the largest `ok` move by each of the leading inputs."""
     study, figures = refitter.study, trials.estimates
-    shown = (figures.status == OK) & ~trials.own_effect & np.isnan(trials.about["eps"])[:, None]
+    shown = (figures.status == OK) & ~trials.own_effect & ~(trials.about["eps"] < 1)[:, None]
     distances = np.where(shown, figures.distance, 0)[:, 1 : 1 + count]
     largest = distances.max(axis=1, initial=0)
     order = np.argsort(-largest, kind="stable")
@@ -106,7 +107,7 @@ def _densities(values: Array, old: Array, new: Array, circular: bool) -> dict[st
     ]
     if np.min(ends) == np.max(ends):  # nearly every draw has one value
         ends = [values]
-    if circular and np.ptp(ends) >= np.pi:
+    if circular and np.ptp(ends) >= _SHORT_ARC:
         return _around_circle(values, old, new)
     edges = np.linspace(np.min(ends), np.max(ends), _POINTS + 1)
     step = edges[1] - edges[0]
@@ -116,7 +117,7 @@ def _densities(values: Array, old: Array, new: Array, circular: bool) -> dict[st
     ]
     x = (edges[1:] + edges[:-1]) / 2
     return {
-        "axis": "circular" if circular else "log" if skewed else "linear",
+        "axis": "arc" if circular else "log" if skewed else "linear",
         "x": 10**x if skewed else x,
         "baseline": smooth[0],
         "perturbed": smooth[1],

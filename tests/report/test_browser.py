@@ -1,0 +1,78 @@
+"""The page in a real browser, opened from a file."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from matplotlib.image import imread
+from playwright.sync_api import sync_playwright
+
+from tests.report import support
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+SCREENSHOT = Path(__file__).parents[2] / "examples" / "report_screenshot.py"
+needs_browser = pytest.mark.skipif(
+    CHROMIUM is None, reason="no chromium on PATH (on Debian: apt-get install chromium)"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+def saved(make, folder):
+    file = folder / "report.html"
+    file.write_text(support.html_of(make), encoding="utf-8")
+    return file.as_uri()
+
+
+@needs_browser
+@pytest.mark.parametrize("make", [support.schools, support.divergent, support.awkward])
+def test_it_asks_for_nothing_runs_nothing_and_fits_every_screen(browser, make, tmp_path):
+    # With the page's own policy off, escaping alone must keep the labels inert.
+    page, address = browser.new_page(bypass_csp=True), saved(make, tmp_path)
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(address)
+    assert [each for each in requests if not each.startswith("data:")] == [address]
+    assert not errors
+    assert page.evaluate("[window.hit ?? null, document.scripts.length]") == [None, 0]
+    for width in (320, 375, 700, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.close()
+
+
+@needs_browser
+def test_it_reads_and_prints_without_javascript(browser, tmp_path):
+    page = browser.new_page(java_script_enabled=False, viewport={"width": 375, "height": 667})
+    page.goto(saved(support.schools, tmp_path))
+    verdict = page.locator(".verdict h3").first
+    assert "Fragile" in verdict.inner_text()
+    assert verdict.bounding_box()["y"] < 300
+    widths = page.evaluate("[...document.images].map(each => each.naturalWidth)")
+    assert len(widths) >= 4
+    assert all(widths)
+    assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 12
+    page.close()
+
+
+@needs_browser
+def test_the_readme_picture(tmp_path):
+    subprocess.run([sys.executable, SCREENSHOT, "--out", tmp_path], check=True, timeout=300)
+    assert (tmp_path / "report.png").stat().st_size < 300_000
+    assert imread(tmp_path / "report.png").std() > 0.05
+
+
+def test_the_picture_script_says_when_there_is_no_browser(tmp_path):
+    command = [sys.executable, SCREENSHOT, "--out", tmp_path]
+    ran = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert ran.returncode == 1
+    assert "apt-get install chromium" in ran.stderr
+    assert "Traceback" not in ran.stderr
