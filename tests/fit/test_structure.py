@@ -75,3 +75,11 @@ def test_an_incomplete_model_has_only_declared_latents():
     priors = {name: PRIORS[name] for name in "zu"}
     found = structure(lambda d: d["s"][:, None] * d["z"][:, GROUP] + d["u"][:, OTHER], priors)
     assert found.latent == {"u"} and not found.effects
+
+
+def test_a_regularised_horseshoes_standardised_coefficients_are_latent():
+    def mean(d):
+        scale = (d["s"] ** -2 + 1 / d["v"][:, 0]) ** -0.5
+        return (scale[:, None] * d["z"]) @ X.T + d["w"][:, GROUP]
+
+    assert structure(mean).latent == {"z", "u"}

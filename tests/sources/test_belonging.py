@@ -95,3 +95,15 @@ def test_constrained_and_slowly_mixing_fits_belong(correlation, count):
     priors |= {"simplex": "Dirichlet([2, 2, 2])", "p": "Beta(0.3, 0.5)", "k": "Poisson(3)"}
     priors |= {"top": "HalfFlat()", "heavy": "Cauchy(0, 1)", "under": "Uniform(0, top)"}
     check(draws, priors, {"y": "Uniform(0, top)"}, data={"y": [1.0, 0.2, 0.5]})
+
+
+@pytest.mark.parametrize(("centre", "kappa"), [(0.0, 0.01), (np.pi, 1.0), (np.pi, 50.0)])
+def test_angles_belong_wherever_the_circle_is_cut(centre, kappa):
+    angles = np.random.default_rng(0).vonmises(centre, kappa, 2000)
+    check({"mu": angles}, {"mu": f"VonMises({centre}, {kappa})"}, lambda d: 0 * d["mu"][:, None])
+
+
+def test_a_chain_stuck_where_the_circle_is_cut_is_refused():
+    stuck = -np.pi + np.random.default_rng(0).exponential(1 / 45, 2000)
+    with pytest.raises(RaobustError, match="score test"):
+        check({"mu": stuck}, {"mu": "VonMises(1.1, 50)"}, lambda d: 0 * d["mu"][:, None])

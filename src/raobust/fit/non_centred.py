@@ -1,7 +1,7 @@
 """Tell a standardised effect, which another site rescales, from an ordinary coefficient."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, combinations, islice, product
 
 import numpy as np
 
@@ -18,8 +18,9 @@ _MOST_TRIALS = 1024
 _TERMS_PER_CALL = 2_000_000
 _RESIDUAL = 1e-3
 
-Trial = tuple[str, Array, Array]
+Move = tuple[str, Array, Array]
 """A site's name, and the multiplier and addend to apply to it."""
+Trial = tuple[Move, ...]
 
 
 def non_centred_sites(model: LiveModel, free: Draws) -> set[str]:
@@ -82,12 +83,15 @@ def _can_be_undone(
         return False
     names = frozenset.intersection(*(each.parents for each in children)) - chosen.keys()
     partners = [each for name, each in model.sites.items() if name in names]
-    trials = list(islice(_trials(partners, free, free[site.name][0].size > 1), _MOST_TRIALS))
+    is_vector = free[site.name][0].size > 1
+    singles = zip(_moves(partners, free, allow_logs=is_vector))
+    trials = list(islice(chain(singles, _pairs(partners if is_vector else [], free)), _MOST_TRIALS))
 
     def undone(batch: Sequence[Trial], rows: Array) -> Array:
         point = take(scaled, rows)
-        for row, (name, multiplier, addend) in enumerate(batch):
-            point[name][row] = point[name][row] * multiplier + addend
+        for row, trial in enumerate(batch):
+            for name, multiplier, addend in trial:
+                point[name][row] = point[name][row] * multiplier + addend
         return np.abs(downstream(point) - before[rows]).max(axis=1) <= allowed[rows]
 
     # Screen every trial at the draw where the site matters most; confirm at the others.
@@ -102,7 +106,17 @@ def _can_be_undone(
     return False
 
 
-def _trials(partners: Sequence[Site], free: Draws, allow_logs: bool) -> Iterator[Trial]:
+def _pairs(partners: Sequence[Site], free: Draws) -> Iterator[Trial]:
+    """Two scales together, as a regularised horseshoe's global scale and slab."""
+    wholes = (
+        [move for move in _moves([site], free, allow_logs=False) if (move[1] != 1).all()]
+        for site in partners
+    )
+    for first, second in combinations(wholes, 2):
+        yield from product(first, second)
+
+
+def _moves(partners: Sequence[Site], free: Draws, allow_logs: bool) -> Iterator[Move]:
     for site in partners:
         values = free[site.name]
         shape, size = values.shape[1:], values[0].size

@@ -100,8 +100,15 @@ class _Space:
             for site in sites
         ]
         self._ends = np.cumsum([each.shape[1] for each in columns])
-        self._points = np.hstack(columns)
-        self._range = self._points.min(axis=0), self._points.max(axis=0)
+        points = np.hstack(columns)
+        # An angle may step anywhere in its turn, which shows up a chain stuck where it was cut.
+        angles = np.repeat([_is_whole_turn(x) for x in sites], np.diff([0, *self._ends]))
+        opposite = np.angle(np.exp(1j * points).mean(axis=0)) - np.pi
+        self._points = np.where(angles, _wrapped(points, opposite), points)
+        self._range = (
+            np.where(angles, opposite, points.min(axis=0)),
+            np.where(angles, opposite + 2 * np.pi, points.max(axis=0)),
+        )
         self._ordered = {site.name for site in sites if in_order(free[site.name]).all()}
         self.names = [site.name for site in sites for _ in range(free[site.name][0].size)]
         low, middle, high = np.quantile(self._points, [0.16, 0.5, 0.84], axis=0)
@@ -144,6 +151,9 @@ class _Space:
             free[site.name], log_slope = constrain(
                 part.reshape(free[site.name].shape), _bounds(site)
             )
+            if _is_whole_turn(site):
+                lower = np.where(np.isfinite(site.bounds[0]), site.bounds[0], -np.pi)
+                free[site.name] = _wrapped(free[site.name], lower)
             height += np.broadcast_to(log_slope, free[site.name].shape).reshape(part.shape).sum(1)
             if site.name in self._ordered:
                 height[~in_order(free[site.name])] = -np.inf
@@ -151,6 +161,14 @@ class _Space:
             for name in self._model.sites:
                 height += self._model.log_terms(name, free).reshape(len(rows), -1).sum(axis=1)
         return height
+
+
+def _is_whole_turn(site: Site) -> bool:
+    return site.circular and bool(np.all(np.subtract(site.bounds[1], site.bounds[0]) > 6.283))
+
+
+def _wrapped(angles: Array, lower: Array) -> Array:
+    return lower + (angles - lower) % (2 * np.pi)
 
 
 def _bounds(site: Site) -> tuple[object, object]:
