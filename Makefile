@@ -1,0 +1,32 @@
+# Each target first sets up what it needs in .venv. PyMC and Bambi need Python 3.12 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmarks
+
+demo: .venv/demo-ready
+	$(BIN)/raobust audit --example bacteria --out audit.html
+
+test: .venv/test-ready
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/test-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/test-ready
+	set -e; for name in accuracy verdicts speed bacteria invariant_map large; do \
+		$(BIN)/python -m benchmarks.$$name; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-ready: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[numpyro]"
+	touch $@
+
+.venv/test-ready: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[numpyro,pymc,bambi,dask,tables,dev]"
+	touch $@ .venv/demo-ready
