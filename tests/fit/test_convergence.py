@@ -47,3 +47,12 @@ def test_one_chain_is_judged_by_its_halves():
     x = chains(np.random.default_rng(0), count=1)
     assert check(x).convergence.state == "converged"
     assert check(x + np.linspace(0, 3, x.size)).convergence.state == "failed"
+
+
+@pytest.mark.parametrize("shape", [np.exp, np.round, lambda x: x * [[1], [1], [1], [2]], np.sign])
+def test_the_diagnostics_are_those_of_arviz(shape):
+    noise = np.random.default_rng(0).normal(size=(4, 501))
+    draws = shape(noise[:, 1:] + noise[:, :-1])
+    found = rb.compare_draws(*[rb.load({"x": draws})] * 2).convergence
+    assert found.max_rhat == pytest.approx(max(array_stats.rhat(draws), 1))
+    assert found.min_ess == pytest.approx(array_stats.ess(draws))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri
 
 from raobust.arrays import Array, Draws
 from raobust.fit.model import Site
@@ -109,9 +110,25 @@ def _as_chains(values: Array, lengths: Sequence[int]) -> Array:
 
 
 def _diagnose(chains: Array) -> tuple[Array, Array]:
+    """ArviZ's rank R-hat and bulk ESS. It would spend most of its time ranking, three times."""
     from arviz_stats.base import array_stats
 
+    bulk = _normal_scores(chains)
+    folded = _normal_scores(np.abs(chains - np.median(chains, axis=(1, 2), keepdims=True)))
     with np.errstate(all="ignore"):
-        rhat, ess = array_stats.rhat(chains), array_stats.ess(chains)
+        rhat = np.fmax(*(array_stats.rhat(each, method="split") for each in (bulk, folded)))
+        ess = array_stats.ess(bulk, method="mean")
     # Chains that are stuck, or too short to judge, give NaN.
     return np.nan_to_num(rhat, nan=np.inf, posinf=np.inf), np.nan_to_num(ess, nan=0.0)
+
+
+def _normal_scores(chains: Array) -> Array:
+    """Of each quantity's ranks, by Blom's formula. Ties share their mean rank."""
+    rows = chains.reshape(len(chains), -1)
+    n = rows.shape[1]
+    by_doubled_rank = ndtri((np.arange(2 * n + 1) / 2 - 3 / 8) / (n + 1 / 4))
+    scores = np.empty(rows.shape)
+    for row, values in zip(scores, rows, strict=True):
+        _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+        row[:] = by_doubled_rank[2 * np.cumsum(counts) - counts + 1][level]
+    return scores.reshape(chains.shape)
