@@ -92,3 +92,20 @@ def test_nothing_that_is_passed_in_changes():
 def test_bad_input_names_its_cause(source, options, message):
     with pytest.raises(rb.RaobustError, match=message):
         rb.load(source, **options)
+
+
+def test_a_declared_prior_must_match_a_stored_log_prior():
+    draws = {"rate": np.random.default_rng(0).gamma(5, 0.3, (2, 100)).astype(np.float32)}
+    tree = xr.DataTree.from_dict(
+        {
+            group: xr.Dataset({"rate": (("chain", "draw"), values)})
+            for group, values in (
+                ("posterior", draws["rate"]),
+                ("log_prior", 7 - 2 * draws["rate"]),
+            )
+        }
+    )
+    rb.load(tree, priors={"rate": "Exponential(rate=2)"})
+    with pytest.raises(rb.RaobustError, match="does not match the fit's stored log_prior"):
+        rb.load(tree, priors={"rate": "Exponential(rate=0.5)"})
+    rb.load(tree, priors={"rate": "Exponential(rate=0.5)"}, log_prior={})

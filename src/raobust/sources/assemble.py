@@ -15,8 +15,11 @@ from raobust.fit.labels import Labels, positions
 from raobust.fit.model import LiveModel, Site
 from raobust.fit.outcomes import Outcome, computed_table
 from raobust.fit.stored import StoredDraws
+from raobust.fit.target import draw_count, spread_rows, take
 from raobust.sources.belonging import check_belonging
 from raobust.sources.declared import DeclaredModel
+
+_CHECKED_DRAWS, _PRIOR_TOLERANCE = 100, 1e-3
 
 
 def assemble(
@@ -35,6 +38,9 @@ def assemble(
     free = _free(model, draws)
     if model.complete:
         check_belonging(model, tree, free)
+    log_prior = _stored(_group(tree, "log_prior"))
+    if model.framework == "declared":
+        _check_declared(model, free, log_prior)
     sites = model.sites.values()
     secondary = set(np.atleast_1d(posterior.attrs.get("secondary", [])).tolist())
     lengths = posterior.attrs.get("chain_lengths")
@@ -49,7 +55,7 @@ def assemble(
         _model=model,
         _free=free,
         _outcomes=_outcomes(tree, model, free),
-        _log_prior=_stored(_group(tree, "log_prior")),
+        _log_prior=log_prior,
         _constants={
             str(name): variable
             for group in ("observed_data", "constant_data")
@@ -61,6 +67,24 @@ def assemble(
         _files=files,
         _notes=tuple(map(str, np.atleast_1d(posterior.attrs.get("notes", [])))),
     )
+
+
+def _check_declared(model: LiveModel, free: Draws, log_prior: Draws) -> None:
+    """A declared prior and its stored log density may differ only by a constant."""
+    for name, site in model.sites.items():
+        if site.role != "free" or site.present is not None or name not in log_prior:
+            continue
+        rows = spread_rows(draw_count(free), _CHECKED_DRAWS)
+        ours, theirs = (
+            terms.reshape(len(rows), -1).sum(axis=1)
+            for terms in (model.log_terms(name, take(free, rows)), log_prior[name][rows])
+        )
+        if np.std(ours - theirs) > _PRIOR_TOLERANCE * (1 + np.std(theirs)):
+            raise RaobustError(
+                f"The declared prior of {name}, {site.label}, does not match the fit's stored "
+                "log_prior. Declare the prior that was sampled with, minding rate against scale. "
+                "To ignore the stored values, pass log_prior={}."
+            )
 
 
 def _group(tree: xr.DataTree, name: str) -> xr.Dataset:
