@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import raobust as rb
 from tests.conjugate import NormalMean, grid_distance, joint_rows, only_row
@@ -104,3 +105,16 @@ def test_a_quantity_that_the_model_cannot_recompute_keeps_its_status():
 def test_bad_options(options, message):
     with pytest.raises(rb.RaobustError, match=message):
         rb.sensitivity(MODEL.stored(), SWAPS, **options)
+
+
+def test_a_swap_that_names_one_argument_and_keeps_another_can_be_refitted():
+    model = NormalMean(np.array([0.2, -0.4, 0.1, 6.0]))
+    fit = model.fit()
+    named, kept = (
+        only_row(rb.sensitivity(fit, rb.swap("y", text), refit=True))
+        for text in ("StudentT(nu=4, mu=mu)", "StudentT(nu=4)")
+    )
+    heavy = stats.t(4, model.grid[:, None]).logpdf(model.y).sum(axis=1)
+    exact = grid_distance(model.log_posterior(), stats.norm.logpdf(model.grid) + heavy)
+    for row in (named, kept):
+        assert (row.method, row.distance) == ("refit", pytest.approx(exact, abs=3 * row.mcse))

@@ -31,6 +31,10 @@ _FEWEST_DRAWS_PER_CHAIN = 250
 _MOST_DISAGREEMENT = 5.0
 _SHARED_DRAWS = 25
 _SHARED_EFFECTIVE_DRAWS = 400
+_NOT_REFITTABLE = (
+    "this kind of change cannot be refitted: write it as a swap with every argument given, or fit "
+    "the changed model and use rb.compare_draws"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +117,7 @@ class Refitter:
         fit, change = self.study.fit, trials.change(row)
         target = refit_target(fit, change)
         if target is None:
-            trials.about["note"][row] = "this kind of change cannot be refitted"
+            trials.about["note"][row] = _NOT_REFITTABLE
             return
         self.spent += 1
         title = f"Refit {self.spent} of at most {self.budget}: {trials.title(row)}"

@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -135,14 +136,17 @@ def _from_text(
     spec = parse_distribution(text, fit._labels)
     getters = {each: _getter(source, each) for each in spec.references}
     inherits = bool(spec.left_out) and on is None
+    # A variable that is one of the site's own arguments is read as that, which a refit can follow.
+    aliases = {each: key for each in getters if (key := _same_argument(source, each))}
+    getters |= {each: partial(_argument, key) for each, key in aliases.items()}
 
     def build(_: Array, arguments: Arguments, variables: Draws) -> Density:
         baseline = source.baseline(arguments) if inherits else None
         return finish(spec.bind(lambda each: getters[each](arguments, variables), baseline))
 
-    names = [each.name for each in spec.references]
+    names = [each.name for each in spec.references if each not in aliases]
     reads = tuple(dict.fromkeys(name for name in names if name in fit._variables))
-    own = any(name not in reads and name in source.some_arguments for name in names)
+    own = bool(aliases) or any(x not in reads and x in source.some_arguments for x in names)
     varying = bool(source.site.parents) and source.site.family is not None
     if inherits and source.site.parents and not varying:
         located = {spec.family.location, spec.family.scale} & set(spec.left_out)
@@ -151,6 +155,26 @@ def _from_text(
                 f"{text} cannot take its {' or '.join(map(str, located))} from it"
             )
     return Candidate(source, text.strip(), build, reads, own or (inherits and varying), on=on)
+
+
+def _same_argument(source: Input, reference: Reference) -> str | None:
+    fit, name, site = source.fit, reference.name, source.site
+    if name not in fit._variables or not fit._model.can_sample:
+        return None
+    if site.event_shape or site.family == "Categorical":
+        return None
+    values = _getter(source, reference)({}, {name: fit._variables[name][source.rows]})
+    shape = (len(source.rows), *site.shape)
+    for key, argument in source.some_arguments.items():
+        with suppress(ValueError):
+            pair = [np.broadcast_to(x, shape) for x in (values, argument)]
+            if len(argument) > 1 and np.allclose(pair[0], pair[1], rtol=1e-6, atol=0):
+                return key
+    return None
+
+
+def _argument(key: str, arguments: Arguments, _: Draws) -> Array:
+    return arguments[key]
 
 
 def _from_function(

@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from raobust.arrays import Array
 from raobust.densities.base import Density
 
-_LEVELS = ndtr(np.linspace(-5, 5, 41))
+_LEVELS = ndtr(np.linspace(-4, 4, 33))
 _TAIL_LEVELS = (0.1, 0.01)
 _LARGEST_SCORE = 37.0
 # Three standard errors, times √n, of a normal sample's 1% point and of the spread read from it.
