@@ -47,7 +47,7 @@ def fill(figure: Figure, result: results.Result) -> Axes:
     panels = _panels(result)
     heights = [each.height for each in panels]
     figure.set_size_inches(_WIDTH, sum(heights))
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("constrained", h_pad=0.1)
     grid = figure.add_gridspec(len(panels), height_ratios=[each - 1.2 for each in heights])
     axes = [figure.add_subplot(grid[i], polar=each.polar) for i, each in enumerate(panels)]
     _draw(result, panels, axes)

@@ -143,7 +143,7 @@ def size(row: Any) -> str:
 def standing(row: Any, converged: bool) -> str:
     """What became of a claim under one change. Nothing is settled on an unconverged baseline."""
     if row.standing == "open" or not converged:
-        return "not settled"
+        return "too close to call" if row.status == "ok" else "not settled"
     return str(row.standing) if row.status == "ok" else "holds by a wide margin"
 
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from raobust.plots import wording
 
-_LONGEST_TEXT = 4000
+_LONGEST_TEXT = 1500
 _SMALL_FIGURE = (3.7, 2.5)
 
 

@@ -111,9 +111,12 @@ def _densities(values: Array, old: Array, new: Array, circular: bool) -> dict[st
         return _around_circle(values, old, new)
     edges = np.linspace(np.min(ends), np.max(ends), _POINTS + 1)
     step = edges[1] - edges[0]
+    heights = [np.histogram(values, edges, weights=w)[0] / step for w in (old, new)]
+    # Reflection suits a bound that the draws press against, but elsewhere raises a false tail.
+    mode = "reflect" if heights[0][[0, -1]].max() > 0.2 * heights[0].max() else "constant"
     smooth = [
-        gaussian_filter1d(np.histogram(values, edges, weights=w)[0] / step, _bins(values, w, step))
-        for w in (old, new)
+        gaussian_filter1d(each, _bins(values, w, step), mode=mode)
+        for each, w in zip(heights, (old, new), strict=True)
     ]
     x = (edges[1:] + edges[:-1]) / 2
     return {
