@@ -18,7 +18,6 @@ STANDING_NAMES = ("holds", "open", "fails")
 
 _ERRORS_TO_SETTLE = 2.5
 _ERRORS_TO_CLEAR = 3.0
-_HARMLESS_TO_A_MEAN = 0.01
 _HEAVY = "the tails are too heavy for a mean to be estimated, so claim a quantile or a probability"
 
 
@@ -42,6 +41,8 @@ class Watched:
         self.claim, self._column, self._n = claim, column, study.fit._n
         unweighted = study.kernel.of_slab(np.zeros((study.fit._n, 1)))
         self._deciding = unweighted.mean[0, column + DECIDING]
+        # How far from the mean unseen mass is taken to lie.
+        self._span = np.ptp(study.quantities.deviations[column + DECIDING])
         self.doubt = ""
         """Why the baseline's draws cannot judge the claim, if they cannot."""
         if study.fit._convergence.state == "failed":
@@ -73,7 +74,7 @@ class Watched:
         move = np.abs(claim.on_arc(deciding) - claim.on_arc(self._deciding))
         worst = deciding - claim.sign * _ERRORS_TO_CLEAR * error
         if claim.statistic == "mean":
-            worst = np.where(figures.unseen < _HARMLESS_TO_A_MEAN, worst, np.nan)
+            worst -= claim.sign * figures.unseen * self._span
         else:
             worst += figures.unseen * ((claim.sign < 0) - worst)
         cleared = claim.on_arc(worst) - move > 0

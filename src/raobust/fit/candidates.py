@@ -12,17 +12,12 @@ import numpy as np
 from raobust.arrays import Array, Draws
 from raobust.densities.base import Density
 from raobust.densities.coerce import as_density
-from raobust.densities.families import make
 from raobust.densities.notation import parse_distribution
-from raobust.densities.transformed import pull_back
-from raobust.densities.truncated import truncate
 from raobust.errors import RaobustError, UnsupportedError, unknown_name
-from raobust.expressions import Reference, parse_expression
+from raobust.expressions import Reference
+from raobust.fit.adapting import adapter, on_its_space
 from raobust.fit.inputs import Input
 from raobust.fit.stored import Recorder
-
-# Lets through 6.28 for 2π.
-_TYPED_TURN = 1e-3
 
 Arguments = Mapping[str, Array]
 Build = Callable[[Array, Arguments, Draws], Density | Array]
@@ -94,10 +89,10 @@ class Candidate:
 
 def candidate(source: Input, new: Any, on: str | None = None) -> Candidate:
     """Whatever `rb.swap` accepts, checked against the input that it replaces."""
-    adapt, cuts = _finisher(source, on), set()
+    adapt, cuts = adapter(source, on), set()
 
     def finish(density: Density) -> Density:
-        density = _on_its_space(source, density) if on is None else density
+        density = on_its_space(source, density) if on is None else density
         adapted = adapt(density)
         cuts.add(on is None and adapted is not density)
         return adapted
@@ -111,22 +106,6 @@ def candidate(source: Input, new: Any, on: str | None = None) -> Candidate:
         made = Candidate(source, str(density), lambda *_: finish(density), on=on)
     _ = made.sample
     return replace(made, was_cut=True) if True in cuts else made
-
-
-def _on_its_space(source: Input, density: Density) -> Density:
-    """An angle's draws may be stored in any turn, which only a circular density ignores."""
-    site = source.site
-    if not site.circular or density.space != "line":
-        return density
-    lower, upper = density.support()
-    if np.allclose(upper - lower, 2 * np.pi, rtol=_TYPED_TURN):
-        inner = np.linspace(lower, upper, 9)[1:-1]
-        if np.allclose(density.pdf(inner), 1 / (upper - lower)):
-            return make("VonMises", mu=0.0, kappa=0.0)
-    raise RaobustError(
-        f"{site.name} is an angle but {density} is not circular: densities on different spaces "
-        "cannot be compared. Use VonMises, WrappedLaplace, or Uniform over one whole turn."
-    )
 
 
 def _from_text(
@@ -253,31 +232,6 @@ def _getter(source: Input, reference: Reference) -> Callable[[Arguments, Draws],
             return lambda *_: constant
     known = [*fit._variables, *source.some_arguments, *fit._constants]
     raise unknown_name("variable", str(reference), known)
-
-
-def _finisher(source: Input, on: str | None) -> Callable[[Density], Density]:
-    if source.site.event_shape and on is None:
-        return lambda density: density
-    if on is None:
-        return lambda density: truncate(density, *source.limits)
-    expression = parse_expression(on, source.fit._labels)
-    if {each.name for each in expression.references} != {source.site.name}:
-        raise RaobustError(f"on={on!r} must be a function of {source.site.name} and nothing else.")
-
-    def function(x: Array) -> Array:
-        return expression.evaluate(lambda _: x)
-
-    def finish(density: Density) -> Density:
-        # The widest range on which the function is monotone: past the old prior's ends, or not.
-        wide, old = source.limits, source.site.bounds
-        for lower, upper in (wide, (old[0], wide[1]), (wide[0], old[1])):
-            try:
-                return pull_back(density, function, lower, upper, on)
-            except RaobustError:
-                continue
-        return pull_back(density, function, old[0], old[1], on)
-
-    return finish
 
 
 def _check(offered: Candidate, built: Density | Array, value: Array) -> None:
