@@ -201,3 +201,21 @@ def test_angles_cross_the_seam_and_may_be_flat():
     for kappa in (30, 0.01):
         angles = refit(attached, {"angle": SiteChange(kappa / 30)}, draws=250).free["angle"][::5]
         assert stats.kstest(angles % (2 * np.pi) - np.pi, stats.vonmises(kappa).cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize(("diverging", "reported"), [({120}, 0), ({120, 125}, 1)])
+def test_a_chain_that_diverges_runs_once_more_with_smaller_steps(
+    location, monkeypatch, diverging, reported
+):
+    sizes, step = [], pm.NUTS.step
+
+    def stumbling(self, point):
+        point, [stats] = step(self, point)
+        sizes.append(self._step_rand(1.0, rng=None))
+        return point, [{**stats, "diverging": len(sizes) in diverging}]
+
+    monkeypatch.setattr(pm.NUTS, "step", stumbling)
+    live, start = location
+    result = live.sample(Target(), first(start, 1), 30, 0)
+    assert (result.divergences, len(result.free["mu"])) == (reported, 30)
+    assert sizes == [1.0] * 120 + [0.5] * 30

@@ -195,7 +195,12 @@ def _site_change(
 
     replaced = np.any([each.candidate.input.where for each in replacements], axis=0)
     fixed = site.role == "free" and not any(each.needs_arguments for each in replacements)
-    return SiteChange(weight, log_density, True if replaced.all() else replaced, fixed, bounds)
+
+    def distribution(arguments: Arguments) -> object:
+        return replacements[0].candidate.at(np.empty(0), arguments, {})
+
+    where = True if replaced.all() else replaced
+    return SiteChange(weight, log_density, where, fixed, bounds, distribution)
 
 
 def _potential(fit: Fit, site: Site, replacement: Replacement, weight: Array | float) -> Potential:

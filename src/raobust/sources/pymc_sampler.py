@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _TUNE = 400
 _TARGET_ACCEPT = 0.95
+_SMALLER_STEP = 0.5
 _START_ATTEMPTS = 200
 _DRAWS_PER_DENSE_DIMENSION = 20
 _FEW_STATES = 20
@@ -150,25 +151,36 @@ class _Chain:
     ) -> None:
         self._log_density, self._whitening, self._rng = log_density, whitening, rng
         self._walks, self._counts = walks, counts
-        self.divergences = 0
+        self.divergences, self._step_factor = 0, 1.0
 
     def run(self, first: Array, draws: int) -> list[tuple[Array, ...]]:
         """The kept points."""
         self._z = self._possible_start(first)
         nuts = self._nuts() if self._z.size else None
-        kept = []
-        for step in range(-_TUNE, draws):
-            if nuts is not None:
-                if step == 0:
-                    nuts.stop_tuning()
-                point, [stats] = nuts.step({"z": self._z})
-                self._z = point["z"]
-                self.divergences += int(step >= 0 and stats["diverging"])
-            for walk, x in zip(self._walks, self._counts, strict=True):
-                walk.sweep(x, lambda: self._at(self._z)[0], self._rng)
-            if step >= 0:
-                kept.append((self._whitening.to_q(self._z), *(x.copy() for x in self._counts)))
+        for _ in range(_TUNE):
+            self._step(nuts)
+        if nuts is not None:
+            nuts.stop_tuning()
+        kept: list[tuple[Array, ...]] = []
+        while len(kept) < draws:
+            diverged = self._step(nuts)
+            # A stray divergence at a steep edge would condemn the refit; smaller steps cure those.
+            if diverged and self._step_factor == 1:
+                kept, self._step_factor = [], _SMALLER_STEP
+                continue
+            self.divergences += diverged
+            kept.append((self._whitening.to_q(self._z), *(x.copy() for x in self._counts)))
         return kept
+
+    def _step(self, nuts: Any) -> bool:
+        """Update every variable once, and say whether NUTS diverged."""
+        diverged = False
+        if nuts is not None:
+            point, [stats] = nuts.step({"z": self._z})
+            self._z, diverged = point["z"], bool(stats["diverging"])
+        for walk, x in zip(self._walks, self._counts, strict=True):
+            walk.sweep(x, lambda: self._at(self._z)[0], self._rng)
+        return diverged
 
     def _at(self, z: Array) -> tuple[float, Array]:
         total, gradient = self._log_density(self._whitening.to_q(z), *self._counts)
@@ -200,6 +212,7 @@ class _Chain:
                 model=model,
                 potential=metric,
                 target_accept=_TARGET_ACCEPT,
+                step_rand=lambda size, rng: size * self._step_factor,
                 initial_point={"z": self._z},
                 rng=self._rng.spawn(1)[0],
                 compile_kwargs={
