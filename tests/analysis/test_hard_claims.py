@@ -81,3 +81,54 @@ def test_a_variable_and_its_element_are_each_watched_once(names):
     fit = rb.load({"v": np.random.default_rng(0).normal(size=(4, 100, 3))})
     found = rb.compare_draws(fit, fit, names).to_frame()
     assert list(found["quantity"]) == ["v[0]", "v[1]", "v[2]"]
+
+
+SCORES = np.array([2.5, 0, 0.3, -0.5, 0.8, -1, 0.1, -0.2])
+
+
+def outlying_group(**stored):
+    """Exact draws of a model whose first effect moves far once its one observation goes."""
+    rng = np.random.default_rng(0)
+    precision = 1 + len(SCORES) / 1.04
+    mu = rng.normal(SCORES.sum() / 1.04 / precision, precision**-0.5, (4, 1000))
+    theta = rng.normal((mu[..., None] + 25 * SCORES) / 26, 26**-0.5)
+    model = rb.Model(
+        {"mu": "Normal(0, 1)", "theta": "Normal(mu, 1)"},
+        {"y": "Normal(theta, 0.2)"},
+        data={"y": SCORES},
+    )
+    extra = {name: of(theta) for name, of in stored.items()}
+    return rb.load({"mu": mu, "theta": theta, **extra}, model=model)
+
+
+def chance_near_zero_without_the_first():
+    precision = 1 + (len(SCORES) - 1) / 1.04
+    effect = stats.norm(SCORES[1:].sum() / 1.04 / precision, np.sqrt(1 + 1 / precision))
+    return effect.cdf(0.5) - effect.cdf(-0.5)
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        "abs(theta[0]) < 0.5",
+        "theta[0] > -0.5 and theta[0] < 0.5",
+        lambda draws: np.abs(draws["theta"][:, 0]) < 0.5,
+    ],
+)
+def test_a_window_that_no_draw_enters_follows_its_freed_effect(window):
+    found = rb.influence(outlying_group(), var_names={"near": window}).to_frame()
+    row = found[found["quantity"] == "near"].iloc[0]
+    assert row["own_effect"]
+    assert row["mean"] == pytest.approx(chance_near_zero_without_the_first(), abs=0.03)
+
+
+def test_a_claim_of_equivalence_falls_with_its_one_observation():
+    found = rb.audit(outlying_group(), claims="P(abs(theta[0]) < 0.5) < 0.05", refit=False)
+    assert found.claims["verdict"][0] != "robust"
+
+
+def test_a_stored_copy_of_a_freed_effect_is_not_cleared():
+    fit = outlying_group(effect=lambda theta: theta[..., 0])
+    assert (
+        rb.audit(fit, claims="P(effect > 0.5) > 0.9", refit=False).claims["verdict"][0] != "robust"
+    )

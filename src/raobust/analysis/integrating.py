@@ -7,23 +7,22 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import log_expit, softmax
 
+from raobust.analysis.freeing import Freeing
 from raobust.analysis.study import Study
 from raobust.analysis.trials import INTEGRATED, Trials
-from raobust.arrays import Array, Draws
+from raobust.arrays import Array
 from raobust.errors import RaobustError
 from raobust.estimators.estimates import Estimates
 from raobust.estimators.pooled import Pool, pooled_estimates
 from raobust.estimators.status import OK
 from raobust.fit.deletions import Deletion, freed_mass
-from raobust.fit.group_effects import Integrated, integrate_out
+from raobust.fit.group_effects import integrate_out
 from raobust.fit.structure import GroupEffect
-from raobust.fit.target import spread_rows, take
 from raobust.progress import progress
 
 # Past this many deletions, only those that plain reweighting fails on are integrated.
 _ALL_UP_TO = 2000
 _MOST_LOG_RATIOS = 40_000_000
-_PROBED_DRAWS = 16
 _REDRAWN_AT_ONCE = 128
 
 _Key = frozenset[tuple[str, int]]
@@ -33,10 +32,8 @@ _Key = frozenset[tuple[str, int]]
 class _Integrals:
     """The deletions integrated in one pass, by the observations that each takes."""
 
-    site: str
-    integrated: Integrated
+    freeing: Freeing
     index: dict[_Key, int]
-    dependent: dict[bytes, Array]
 
 
 # An audit deletes the observations and then their groups, and one pass serves both.
@@ -67,12 +64,11 @@ def integrate_effects(
             study.note(f"The effects {effect.site} could not be integrated out: {error}")
             return
         indices = np.array([found.index[_key(each)] for each in deletions])
-        accurate = found.integrated.accurate[indices]
+        accurate = found.freeing.integrated.accurate[indices]
         rows, indices = rows[accurate], indices[accurate]
-        freeing = _Freeing(study, effect.site, found.dependent)
         for start in range(0, len(rows), _REDRAWN_AT_ONCE):
             block = slice(start, start + _REDRAWN_AT_ONCE)
-            _adopt_all(trials, rows[block], found.integrated, indices[block], freeing)
+            _adopt_all(study, trials, rows[block], indices[block], found.freeing)
             advance(len(rows[block]))
     if accurate.any():
         study.note(
@@ -86,7 +82,7 @@ def _integrals(
 ) -> _Integrals:
     """These deletions, and that of each whole group, which needs no integral of its own."""
     wanted, latest = {_key(each): each for each in deletions}, _LATEST.get(study)
-    if latest and latest.site == effect.site and wanted.keys() <= latest.index.keys():
+    if latest and latest.freeing.site == effect.site and wanted.keys() <= latest.index.keys():
         return latest
     fit = study.fit
     if len(deletions) <= _ALL_UP_TO:
@@ -94,7 +90,8 @@ def _integrals(
             group = {name: np.flatnonzero(x == element) for name, x in effect.owner.items()}
             wanted.setdefault(_key(group), group)
     integrated = integrate_out(fit._model, fit._free, effect, list(wanted.values()), seed)
-    _LATEST[study] = _Integrals(effect.site, integrated, {x: i for i, x in enumerate(wanted)}, {})
+    freeing = Freeing(study, effect.site, integrated)
+    _LATEST[study] = _Integrals(freeing, {key: i for i, key in enumerate(wanted)})
     return _LATEST[study]
 
 
@@ -102,42 +99,13 @@ def _key(deletion: Deletion) -> _Key:
     return frozenset((name, at) for name, each in deletion.items() for at in each.tolist())
 
 
-class _Freeing:
-    """Which quantities depend on which elements of an effect, and their values once those move."""
-
-    def __init__(self, study: Study, site: str, found: dict[bytes, Array]) -> None:
-        self.study, self.site = study, site
-        self._some = take(study.fit._free, np.tile(spread_rows(study.fit._n, _PROBED_DRAWS), 3))
-        self._values, self.known = study.at(self._some)
-        self._found = found
-
-    def dependent(self, elements: Array) -> Array:
-        """`(q,)`. Pushing the elements far both ways shows up thresholds as well."""
-        if (key := elements.tobytes()) not in self._found:
-            draws = self.study.fit._free[self.site].reshape(self.study.fit._n, -1)[:, elements]
-            mean, sd = draws.mean(axis=0), draws.std(axis=0)
-            pushes = np.linspace(-1, 1, _PROBED_DRAWS)[:, None] * (1 + np.arange(len(elements)) % 2)
-            values = np.vstack([mean + k * sd * pushes for k in (3, -1e3, 1e3)])
-            with np.errstate(all="ignore"):
-                moved = self.study.at(self.moved(self._some, elements, values))[0]
-            self._found[key] = self.known & (moved != self._values).any(axis=0)
-        return self._found[key]
-
-    def moved(self, free: Draws, elements: Array, values: Array) -> Draws:
-        effect = np.array(free[self.site])
-        effect.reshape(len(effect), -1)[:, elements] = values
-        return {**free, self.site: effect}
-
-
-def _adopt_all(
-    trials: Trials, rows: Array, integrated: Integrated, indices: Array, freeing: _Freeing
-) -> None:
+def _adopt_all(study: Study, trials: Trials, rows: Array, indices: Array, freeing: Freeing) -> None:
     """Deletions whose effects must be redrawn share their passes over the model."""
-    fit = freeing.study.fit
-    better = freeing.study.kernel.of_log_ratios(integrated.log_ratios[:, indices])
+    fit, integrated = study.fit, freeing.integrated
+    better = study.kernel.of_log_ratios(integrated.log_ratios[:, indices])
     waiting = []
     for at, (row, index) in enumerate(zip(rows.tolist(), indices.tolist(), strict=True)):
-        columns = _adopt(trials, row, better.take(slice(at, at + 1)), integrated, index, freeing)
+        columns = _adopt(trials, row, better.take(slice(at, at + 1)), index, freeing)
         if len(columns):
             waiting.append((row, index, columns, better.status[at, 0]))
     if not waiting:
@@ -147,19 +115,12 @@ def _adopt_all(
     stale = [effect[:, integrated.touched(index)] for index in chosen]
     odds = np.vstack([integrated.log_conditional_ratios(chosen, x) for x in (stale, None)])
     for (row, index, columns, status), own_odds in zip(waiting, odds.T, strict=True):
-        figures = _redrawn(integrated, index, freeing, columns, own_odds)
+        figures = _redrawn(study, index, freeing, columns, own_odds)
         figures.status[:] = np.maximum(figures.status, status)
         trials.estimates.put_quantities(row, columns, figures)
 
 
-def _adopt(
-    trials: Trials,
-    row: int,
-    better: Estimates,
-    integrated: Integrated,
-    index: int,
-    freeing: _Freeing,
-) -> Array:
+def _adopt(trials: Trials, row: int, better: Estimates, index: int, freeing: Freeing) -> Array:
     """Take the integrated figures, and return the columns that need the effect redrawn.
 
     The integrated weights hold only for quantities that do not depend on the freed effect.
@@ -167,11 +128,11 @@ def _adopt(
     plain = trials.estimates.take(np.array([row]))
     if better.status[0, 0] > plain.status[0, 0]:
         return np.empty(0, dtype=int)
-    own = freeing.dependent(integrated.touched(index))
+    own = freeing.dependent(index)
     trials.estimates.put(slice(row, row + 1), better)
     trials.method[row] = INTEGRATED
     trials.own_effect[row, 1:] = own
-    trials.log_ratios[row] = integrated.log_ratios[:, index]
+    trials.log_ratios[row] = freeing.integrated.log_ratios[:, index]
     redrawn = own & (plain.status[0, 0] != OK)
     kept = np.flatnonzero(~freeing.known | (own & ~redrawn))
     trials.estimates.put_quantities(row, kept, plain.quantities(kept))
@@ -179,18 +140,14 @@ def _adopt(
     return np.flatnonzero(redrawn)
 
 
-def _redrawn(
-    integrated: Integrated, index: int, freeing: _Freeing, columns: Array, odds: Array
-) -> Estimates:
+def _redrawn(study: Study, index: int, freeing: Freeing, columns: Array, odds: Array) -> Estimates:
     """Pool each draw with a copy whose effect is drawn afresh without the deleted data.
 
     `odds` holds the log conditional ratio at the draws, and then at the copies.
     """
-    study, fit = freeing.study, freeing.study.fit
-    elements, fresh = integrated.touched(index), integrated.redraw(index)
-    weights = np.tile(integrated.log_ratios[:, index], 2)
-    pool = Pool(fit._n, softmax(log_expit(-odds)), softmax(log_expit(odds) + weights))
-    values = study.at(freeing.moved(fit._free, elements, fresh))[0][:, columns]
+    weights = np.tile(freeing.integrated.log_ratios[:, index], 2)
+    pool = Pool(study.fit._n, softmax(log_expit(-odds)), softmax(log_expit(odds) + weights))
+    values = study.at(freeing.redrawn(index))[0][:, columns]
     figures = pooled_estimates(pool, study.quantities.take(columns), values, (np.pi / 2, 0.0))
     # The two halves share their other parameters, so they are not independent.
     figures.mcse *= np.sqrt(2)

@@ -1,7 +1,7 @@
 """From `var_names` to quantities, at the baseline's draws or at any others."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class Block:
     """Gives `(n, ...)`, with one element per name."""
     circular: bool = False
     level: float = np.nan
+    derived: bool = True
+    """False for a variable as it stands."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +137,7 @@ class Selector:
         names = (
             [name] if name and reference.index else element_names(name or reference.name, labels)
         )
-        return Block(names, (reference.name,), read, reference.name in self.circular)
+        return Block(names, (reference.name,), read, reference.name in self.circular, derived=False)
 
     def expression(self, expression: Expression, name: str | None = None) -> Block:
         """An expression, element by element where it names whole arrays."""
@@ -190,4 +192,4 @@ def _shortened(block: Block, count: int) -> Block:
         values = block.evaluate(draws)
         return values.reshape(len(values), -1)[:, :count]
 
-    return Block(block.names[:count], block.reads, evaluate, block.circular)
+    return replace(block, names=block.names[:count], evaluate=evaluate)
