@@ -87,7 +87,7 @@ class Trials:
         )
         figures.status[:] = np.maximum(figures.status, floor[:, None])
         figures.unseen[:] = 1 - 1 / (1 + np.asarray(unseen.past_draws))
-        figures.effective[floor == UNRELIABLE] = 0
+        figures.effective[past_bound] = 0
         self.about["unseen"][floor != OK] = True
         self.about["note"][past_draws] = PAST_DRAWS
         self.about["note"][past_bound] = PAST_BOUND
