@@ -77,9 +77,8 @@ def _apart(work: Callable[..., object], *arguments: object) -> object:
 
 def _write(observations: int, stem: Path) -> None:
     tree = normal_mean(observations)
-    tree.to_zarr(
-        stem.with_suffix(".zarr"), encoding={"/log_likelihood": {"y": {"compressors": None}}}
-    )
+    uncompressed = {"/log_likelihood": {"y": {"compressors": None}}}
+    tree.to_zarr(stem.with_suffix(".zarr"), encoding=uncompressed, consolidated=False)
     tree.load().to_netcdf(stem.with_suffix(".nc"), engine="h5netcdf")
 
 

@@ -91,16 +91,12 @@ def test_bad_paths_name_the_cause(folder, names, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "package", "extra"),
-    [
-        ("bad.zarr", "zarr", "dask"),
-        ("text.xlsx", "openpyxl", "tables"),
-        ("text.parquet", "pyarrow", "tables"),
-    ],
+    ("name", "package"),
+    [("bad.zarr", "zarr"), ("text.xlsx", "openpyxl"), ("text.parquet", "pyarrow")],
 )
-def test_a_missing_package_names_its_extra(folder, monkeypatch, name, package, extra):
+def test_a_missing_package_is_named(folder, monkeypatch, name, package):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(RaobustError, match=rf"raobust\[{extra}\]"):
+    with pytest.raises(RaobustError, match=f"pip install {package}"):
         read_files([folder / name])
 
 

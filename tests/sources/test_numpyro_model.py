@@ -180,4 +180,4 @@ def test_a_missing_numpyro_says_how_to_install_it():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "RaobustError" in result.stderr
-    assert 'pip install "raobust[numpyro]"' in result.stderr
+    assert "pip install numpyro" in result.stderr

@@ -12,7 +12,7 @@ CONNECT_SECONDS = 10.0
 def connected(address: str) -> Iterator[None]:
     from raobust.sources.opening import require
 
-    require("distributed", "dask", "--scheduler")
+    require("distributed", "--scheduler")
     from distributed import Client
 
     # Dask would take an empty address to mean a new cluster of its own.

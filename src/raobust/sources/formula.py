@@ -54,7 +54,7 @@ def fit_formula(
     progress: bool = False,
 ) -> FormulaFit:
     """Fits four chains of `draws` each, with observations labelled as in the file."""
-    require("bambi", "bambi", "Fitting a formula (on Python 3.12 or later)")
+    require("bambi", "Fitting a formula (on Python 3.12 or later)")
     if draws * _CHAINS < MIN_DRAWS:
         raise RaobustError(f"Ask for at least {MIN_DRAWS // _CHAINS} draws a chain, not {draws}.")
     if seed < 0:

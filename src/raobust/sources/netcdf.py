@@ -53,7 +53,7 @@ def read_netcdf(path: Path) -> xr.DataTree:
 
 
 def read_zarr(path: Path) -> xr.DataTree:
-    require("zarr", "dask", f"Reading {path}")
+    require("zarr", f"Reading {path}")
     try:
         with warnings.catch_warnings():
             # Advice on consolidated metadata is for whoever wrote the store.

@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 def require_numpyro() -> None:
     """Say how to install NumPyro if it is missing."""
     if find_spec("numpyro") is None:
-        raise RaobustError(
-            'This needs NumPyro, which is not installed. Run: pip install "raobust[numpyro]"'
-        )
+        raise RaobustError("This needs NumPyro, which is not installed. Run: pip install numpyro")
 
 
 def from_numpyro(mcmc: Any, tree: xr.DataTree | None = None) -> tuple[xr.DataTree, "NumPyroModel"]:

@@ -27,9 +27,9 @@ def check_file(path: Path) -> None:
         raise RaobustError(f"{path} is empty. Save or copy it again.")
 
 
-def require(package: str, extra: str, purpose: str) -> None:
+def require(package: str, purpose: str) -> None:
     if find_spec(package) is None:
-        raise RaobustError(f"{purpose} needs {package}: pip install 'raobust[{extra}]'")
+        raise RaobustError(f"{purpose} needs {package}. Run: pip install {package}")
 
 
 @contextmanager

@@ -80,7 +80,7 @@ def frame_table(frame: pd.DataFrame, source: str, decimal: str | None = None) ->
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    require("pyarrow", "tables", f"Reading {path}")
+    require("pyarrow", f"Reading {path}")
     try:
         return pd.read_parquet(path)
     except Exception as error:
@@ -90,7 +90,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _read_workbook(path: Path, decimal: str | None, wanted: set[str]) -> Table:
-    require("openpyxl", "tables", f"Reading {path}")
+    require("openpyxl", f"Reading {path}")
     try:
         with warnings.catch_warnings():
             # openpyxl warns of styles and extensions that it skips, none of which hold data.
