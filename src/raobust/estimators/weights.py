@@ -13,6 +13,8 @@ import numpy as np
 from raobust.arrays import Array
 from raobust.estimators import batches, tail
 
+_CACHED_ELEMENTS = 50_000
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -38,17 +40,14 @@ class Weights:
         self.undefined = ~np.isfinite(peak)
         log_ratios[self.undefined] = peak[self.undefined] = 0.0
         log_ratios -= peak[:, None]
-        self._measure(np.exp(log_ratios, out=log_ratios), spare)
+        self.n = log_ratios.shape[1]
+        self._e = np.exp(log_ratios, out=log_ratios)
+        self._squares = np.empty_like(log_ratios) if spare is None else spare
+        self._keep(*_sums(self._e, self._squares))
 
-    def _measure(self, s: Array, spare: Array | None) -> None:
-        self.n = s.shape[1]
-        s *= self.n / s.sum(axis=1, keepdims=True)
-        e = np.subtract(s, 1, out=s)
-        squares = np.multiply(e, e, out=spare)
-        sums = np.vecdot(e, e), np.vecdot(squares, e), np.vecdot(squares, squares)
-        self.moments = tuple(each / self.n for each in sums)
-        self.batch_moments = (batches.means(e), batches.means(squares))
-        self._e, self._squares = e, squares
+    def _keep(self, second: Array, third: Array, fourth: Array, *by_batch: Array) -> None:
+        self.moments = (second, third, fourth)
+        self.batch_moments = by_batch
 
     @cached_property
     def v(self) -> Rows:
@@ -137,9 +136,17 @@ class MixtureWeights(Weights):
         self.undefined = self.vanished | ((eps > 0) & ~(peak < np.inf))
         self._slope = np.where(usable & (eps > 0), slope, 0.0)[:, None]
         self._centred = (ratio - ratio.mean())[None]
-        w = self._slope * ratio
-        w += np.maximum(1 - self._slope * ratio.mean(), 0)
-        self._measure(np.sqrt(w, out=w), None)
+        self.n = len(ratio)
+        floor = np.maximum(1 - self._slope * ratio.mean(), 0)
+        step = max(_CACHED_ELEMENTS // self.n, 1)
+        space, parts = np.empty((2, step, self.n)), []
+        for start in range(0, len(eps), step):
+            rows = slice(start, start + step)
+            w, spare = space[:, : len(floor[rows])]
+            np.multiply(self._slope[rows], ratio, out=w)
+            w += floor[rows]
+            parts.append(_sums(np.sqrt(w, out=w), spare))
+        self._keep(*map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
     def v(self) -> Rows:
@@ -154,3 +161,13 @@ class MixtureWeights(Weights):
 
     def lowest(self) -> Array:
         return self._slope[:, 0] * self._centred.min()
+
+
+def _sums(s: Array, squares: Array) -> tuple[Array, ...]:
+    """Turns `s` into `e` and fills `squares`. Gives three moments, and batch means of both."""
+    n = s.shape[1]
+    s *= n / s.sum(axis=1, keepdims=True)
+    e = np.subtract(s, 1, out=s)
+    np.multiply(e, e, out=squares)
+    sums = np.vecdot(e, e), np.vecdot(squares, e), np.vecdot(squares, squares)
+    return *(each / n for each in sums), batches.means(e), batches.means(squares)
