@@ -1,5 +1,7 @@
 """The invariant MAP of a logistic regression against PyMC's `find_MAP`, and its memory by rows.
 
+Run from the project's root: python -m benchmarks.invariant_map
+
 Each is timed once from a model already built, compilation included. The draws that the search
 starts from come from the normal approximation, so that the benchmark does not wait for a sampler.
 """
