@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test manual lint benchmarks
 
 demo: .venv/demo-ready
 	$(BIN)/raobust audit --example bacteria --out audit.html
 
 test: .venv/test-ready
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m "not manual"
+
+manual: .venv/test-ready
+	$(BIN)/pytest -n auto --maxprocesses 4 -m manual
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .

@@ -21,6 +21,7 @@ def prose_of(page):
     return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
 
 
+@pytest.mark.manual
 @pytest.mark.parametrize("page", [x for x in PAGES if code_of(x)], ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, tmp_path):
     code = code_of(page)
