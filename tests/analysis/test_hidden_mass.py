@@ -116,3 +116,14 @@ def test_a_uniform_prior_on_an_angle_ignores_the_turn(start):
         assert (row.status, row.distance) == ("ok", pytest.approx(exact, abs=3 * row.mcse))
     with pytest.raises(rb.RaobustError, match="not circular"):
         rb.sensitivity(fit, "x ~ Normal(0, 2)")
+
+
+@pytest.mark.parametrize(("eps", "centre"), [(0.5, -200), (0.05, -2000), (0.005, -20_000)])
+def test_a_mean_is_not_cleared_of_mass_far_beyond_the_draws(eps, centre):
+    """The perturbed mean is −100. Two terms give the claim no sceptical prior to stall on."""
+    x, z = np.random.default_rng(0).normal(size=(2, 4, 1000))
+    fit = rb.load({"x": x, "z": z}, priors={"x": "Normal(0, 1)"})
+    mixed = rb.contaminate("x", f"Normal({centre}, 1)", eps, "linear")
+    (row,) = rb.audit(fit, claims="mean(x + z) > -30", alternatives=mixed).claims.itertuples()
+    assert row.verdict == "undetermined"
+    assert "mixed with" in row.reason

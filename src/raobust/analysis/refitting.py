@@ -225,7 +225,9 @@ def _send_scout(start: dict[str, Array], change: Change) -> None:
     for name, edit in change.edits.items():
         for replacement in edit.replacements:
             found = reach(replacement.candidate)
-            mass = np.where(np.isfinite(found.scout), found.past_bound + found.past_draws, 0)
+            mass = np.where(
+                np.isfinite(found.scout), found.unseen.past_bound + found.unseen.past_draws, 0
+            )
             if np.any(mass > 0) and start[name].shape[1:] == mass.shape:
                 start[name][-1:].flat[mass.argmax()] = np.ravel(found.scout)[mass.argmax()]
 

@@ -1,6 +1,6 @@
 """One fit and its watched quantities, reweighted under any number of changes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -96,18 +96,16 @@ class Study:
             self.equate(estimates, slice(row, row + 1), change.scalar)
             self.note(*change.notes)
 
-        def each(key: str, of: Iterable[object] = changes) -> list[object]:
-            return [getattr(item, key) for item in of]
+        def each(key: str) -> list[object]:
+            return [getattr(change, key) for change in changes]
 
         keys = ("kind", "input", "detail", "eps", "prior_distance")
         about = {key: each(key) for key in keys}
         trials = Trials.of(
             estimates, changes.__getitem__, perturbation=each("label"), path=path, **about
         )
-        masses = [change.unseen for change in changes]
-        trials.allow_for(
-            Unseen(*(np.array(each(key, masses)) for key in ("past_bound", "past_draws")))
-        )
+        masses = np.reshape([change.unseen.masses for change in changes], (-1, 3))
+        trials.allow_for(Unseen(*masses.T))
         return trials
 
     def of_path(self, path: Path) -> Trials:

@@ -37,7 +37,7 @@ _ABOUT: dict[str, Any] = {
     "path": None,
     "unseen": False,
 }
-_MASS_PAST_BOUND = 1e-4
+_NEGLIGIBLE_MASS = 1e-4
 _UNSEEN_DISTANCE = 0.02
 
 
@@ -78,7 +78,7 @@ class Trials:
         distance, mcse = figures.distance[:, 0], figures.mcse[:, 0]
         with np.errstate(invalid="ignore"):
             hidden = angle_of(2 - 2 * np.cos(distance) / np.sqrt(1 + unseen.past_draws)) - distance
-        past_bound = np.broadcast_to(np.greater(unseen.past_bound, _MASS_PAST_BOUND), len(self))
+        past_bound = np.broadcast_to(np.greater(unseen.past_bound, _NEGLIGIBLE_MASS), len(self))
         past_draws = hidden > np.fmax(_UNSEEN_DISTANCE, 3 * mcse)
         floor = np.select(
             [past_bound | (past_draws & (hidden > 5 * _UNSEEN_DISTANCE)), past_draws],
@@ -87,7 +87,9 @@ class Trials:
         )
         figures.status[:] = np.maximum(figures.status, floor[:, None])
         figures.unseen[:] = 1 - 1 / (1 + np.asarray(unseen.past_draws))
-        figures.effective[past_bound] = 0
+        # Clearing a claim takes unseen mass to lie within a range of the draws.
+        distant = (floor == UNRELIABLE) & np.greater(unseen.distant, _NEGLIGIBLE_MASS)
+        figures.effective[past_bound | distant] = 0
         self.about["unseen"][floor != OK] = True
         self.about["note"][past_draws] = PAST_DRAWS
         self.about["note"][past_bound] = PAST_BOUND

@@ -132,8 +132,7 @@ class Path:
     def unseen(self, eps: Array) -> Unseen:
         """At each of these fractions."""
         each = self.unseen_by_element(eps)
-        masses = (each.past_bound, each.past_draws)
-        return Unseen(*(np.reshape(mass, (len(eps), -1)).sum(axis=1) for mass in masses))
+        return each.map(lambda mass: np.reshape(mass, (len(eps), -1)).sum(axis=1))
 
     def unseen_by_element(self, eps: Array) -> Unseen:
         """`(len(eps), *shape)`."""
@@ -152,7 +151,6 @@ class Path:
             bounds = union if eps > 0 else None
         varies = self.toward.needs_arguments or source.constant is None
         replacement = Replacement(self.toward, partial(self._terms, eps), varies, bounds)
-        unseen = self.unseen(np.array([eps]))
         return Change(
             label=self.label,
             kind=source.kind,
@@ -162,7 +160,7 @@ class Path:
             prior_distance=eps * self.length,
             detail=self.detail,
             scalar=self.scalar,
-            unseen=Unseen(float(np.sum(unseen.past_bound)), float(np.sum(unseen.past_draws))),
+            unseen=self.unseen(np.array([eps])).total(),
             notes=self.notes,
         )
 

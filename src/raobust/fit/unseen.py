@@ -5,6 +5,7 @@ spike between two draws. Each is estimated for each element as `∫ g·L` over t
 is the new prior and `L`, the posterior over the old prior, is continued from the nearest draws.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -26,17 +27,28 @@ class Unseen:
 
     past_bound: Array | float = 0.0
     past_draws: Array | float = 0.0
+    distant: Array | float = 0.0
+    """The part of `past_draws` that lies over a whole range of the draws beyond them."""
+
+    @property
+    def masses(self) -> tuple[Array | float, ...]:
+        return self.past_bound, self.past_draws, self.distant
+
+    def map(self, function: Callable[[Any], Array | float]) -> "Unseen":
+        return Unseen(*map(function, self.masses))
+
+    def total(self) -> "Unseen":
+        return self.map(lambda mass: float(np.sum(mass)))
 
     def __add__(self, other: "Unseen") -> "Unseen":
-        return Unseen(self.past_bound + other.past_bound, self.past_draws + other.past_draws)
+        return Unseen(*map(np.add, self.masses, other.masses))
 
 
 @dataclass(frozen=True, eq=False)
 class Reach:
     """By element, the new prior's unseen masses and the means of `r` and `r²` at the draws."""
 
-    past_bound: Array
-    past_draws: Array
+    unseen: Unseen
     mean_root: Array
     mean_ratio: Array
     scout: Array | float = np.nan
@@ -46,16 +58,13 @@ class Reach:
         """By element, for the prior `old·π₀ + cross·√(π₀g) + new·g`."""
         with np.errstate(all="ignore"):
             seen = old + cross * self.mean_root + new * self.mean_ratio
-            past_bound, past_draws = (
-                np.where((new > 0) & (mass > 0), new * mass / seen, 0.0)
-                for mass in (self.past_bound, self.past_draws)
+            return self.unseen.map(
+                lambda mass: np.where((new > 0) & (mass > 0), new * mass / seen, 0.0)
             )
-        return Unseen(past_bound, past_draws)
 
     def summed(self, old: Array | float, cross: Array | float, new: Array | float) -> Unseen:
         """The same, over all elements."""
-        each = self.of_blend(old, cross, new)
-        return Unseen(float(np.sum(each.past_bound)), float(np.sum(each.past_draws)))
+        return self.of_blend(old, cross, new).total()
 
 
 @np.errstate(all="ignore")
@@ -65,27 +74,21 @@ def reach(offered: Candidate) -> Reach:
     old, new = source.constant, offered.constant
     zeros, ones = np.zeros(site.shape), np.ones(site.shape)
     if old is None or new is None or site.event_shape or site.circular or new.space == "circle":
-        return Reach(np.where(_widens(offered), np.inf, zeros), zeros, ones, ones)
+        return Reach(Unseen(np.where(_widens(offered), np.inf, zeros), zeros, zeros), ones, ones)
     values = source.values
     ratios = np.exp(new.logpdf(values) - old.logpdf(values))
     mean_ratio = ratios.mean(axis=0)
-    past_bound, past_draws, scout = zeros, zeros, np.full(site.shape, np.nan)
+    past_bound, past_draws, distant, scout = zeros, zeros, zeros, np.full(site.shape, np.nan)
     for side, ordered in enumerate(source.edges):
         if offered.bounds is not None:
             past_bound = past_bound + _past_bound(offered, old, new, ordered, side)
     if old.proper and new.proper:
         # An object that offers only logpdf may have no quantiles.
         with suppress(RaobustError):
-            past_draws, scout = unvisited(old, new, source.edges[0], mean_ratio)
+            past_draws, distant, scout = unvisited(old, new, source.edges[0], mean_ratio)
             scout = np.where(past_bound > past_draws, _outside(new, *site.bounds), scout)
-    where = source.where
-    return Reach(
-        np.where(where, past_bound, 0),
-        np.where(where, past_draws, 0),
-        np.sqrt(ratios).mean(0),
-        mean_ratio,
-        scout,
-    )
+    unseen = Unseen(past_bound, past_draws, distant).map(lambda x: np.where(source.where, x, 0))
+    return Reach(unseen, np.sqrt(ratios).mean(0), mean_ratio, scout)
 
 
 def _widens(offered: Candidate) -> Array | bool:

@@ -21,8 +21,13 @@ _NEIGHBOURS = 20
 _DRAWS_MISSED = 3
 
 
-def unvisited(old: Density, new: Density, ordered: Array, mean_ratio: Array) -> tuple[Array, Array]:
-    """By element, that mass and a value in the midst of it. `ordered` holds the sorted draws."""
+def unvisited(
+    old: Density, new: Density, ordered: Array, mean_ratio: Array
+) -> tuple[Array, Array, Array]:
+    """By element: that mass, its part over a range of the draws beyond them, and its median.
+
+    `ordered` holds the sorted draws.
+    """
     shape = ordered.shape[1:]
     column = (-1, *[1] * len(shape))
     grid = np.broadcast_to(new.ppf(_LEVELS.reshape(column)), (len(_LEVELS), *shape))
@@ -39,9 +44,13 @@ def unvisited(old: Density, new: Density, ordered: Array, mean_ratio: Array) -> 
         empty = (below[1:] == below[:-1]) & (below[1:] > 0) & (below[1:] < len(ordered))
         if empty.any():
             cells += np.where(empty, _lower_ends(_between(old, ordered, below) * excess**2), 0)
-    total = np.cumsum(cells * np.diff(_LEVELS).reshape(column), axis=0)
+    masses = cells * np.diff(_LEVELS).reshape(column)
+    span = ordered[-1] - ordered[0]
+    far = (grid[:-1] < ordered[0] - span) | (grid[1:] > ordered[-1] + span)
+    total = np.cumsum(masses, axis=0)
     middle = (total >= total[-1] / 2).argmax(axis=0)
-    return total[-1], np.take_along_axis(grid, np.asarray(middle)[None], axis=0)[0]
+    median = np.take_along_axis(grid, np.asarray(middle)[None], axis=0)[0]
+    return total[-1], masses.sum(axis=0, where=far), median
 
 
 def _lower_ends(heights: Array) -> Array:

@@ -23,7 +23,7 @@ from raobust.fit.inputs import Input, top_level
 from raobust.fit.paths import Path
 from raobust.fit.resolve import power_change
 from raobust.fit.swaps import describe, support_notes, swap_change
-from raobust.fit.unseen import Unseen, reach
+from raobust.fit.unseen import reach
 from raobust.progress import progress
 
 PARTWAY = np.array([0.25, 0.5, 0.75])
@@ -133,8 +133,7 @@ def _by_element(study: Study, alternative: Alternative) -> list[Trials]:
         for row, draws in enumerate(values[:, declared].T):
             study.equate(estimates, slice(row, row + 1), draws)
         made = Trials.of(estimates, change, kind="prior", input=names, path=paths, **about)
-        masses = (unseen.past_bound, unseen.past_draws)
-        made.allow_for(Unseen(*(np.reshape(mass, site.shape)[declared] for mass in masses)))
+        made.allow_for(unseen.map(lambda mass: np.reshape(mass, site.shape)[declared]))
         return made
 
     return [trials(eps) for eps in (1.0, *([] if whole is None else PARTWAY.tolist()))]
