@@ -9,7 +9,7 @@ import xarray as xr
 
 from raobust.arrays import Array
 from raobust.examples.datasets import dataset
-from raobust.sources.numpyro_model import require_numpyro
+from raobust.sources.opening import require
 
 if TYPE_CHECKING:
     from raobust.fit.fit import Fit
@@ -37,7 +37,7 @@ def model(treatment: Array, weeks: Array, child: Array, y: Array) -> None:
 
 def fit(draws: int = 10_000, seed: int = 0) -> "Fit":
     """Sample the model with NumPyro: `draws` in all, rounded up to four equal chains."""
-    require_numpyro()
+    require("numpyro", "The bacteria example")
     import jax
     from numpyro.infer import MCMC, NUTS
 

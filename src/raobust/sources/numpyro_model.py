@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,15 +10,10 @@ import xarray as xr
 from raobust.arrays import Draws
 from raobust.errors import RaobustError
 from raobust.sources.numpyro_tree import SAMPLE_DIMS, end_to_end, labelled, site_coords
+from raobust.sources.opening import require
 
 if TYPE_CHECKING:
     from raobust.sources.numpyro_live import NumPyroModel
-
-
-def require_numpyro() -> None:
-    """Say how to install NumPyro if it is missing."""
-    if find_spec("numpyro") is None:
-        raise RaobustError("This needs NumPyro, which is not installed. Run: pip install numpyro")
 
 
 def from_numpyro(mcmc: Any, tree: xr.DataTree | None = None) -> tuple[xr.DataTree, "NumPyroModel"]:
@@ -64,7 +58,7 @@ def from_numpyro_function(
 
 
 def _live(function: Any, args: Any, kwargs: Any, tree: xr.DataTree) -> "NumPyroModel":
-    require_numpyro()
+    require("numpyro", "A NumPyro model")
     from raobust.sources.numpyro_live import NumPyroModel
     from raobust.sources.numpyro_program import Program
 
