@@ -1,9 +1,12 @@
 """Which watched quantities depend on the elements of a group effect that a deletion frees."""
 
+from functools import partial
+
 import numpy as np
 
-from raobust.analysis.study import Study
+from raobust.analysis.study import quantities_at
 from raobust.arrays import Array, Draws
+from raobust.fit.fit import Fit
 from raobust.fit.group_effects import Integrated
 from raobust.fit.selection import Selection
 from raobust.fit.target import spread_rows, take
@@ -12,22 +15,22 @@ _PROBED_DRAWS = 16
 
 
 class Freeing:
-    """Moves elements of the effect `site`, and sees which of a study's quantities follow.
+    """Moves elements of the effect `site`, and sees which quantities follow.
 
     A few pushes show up a smooth function. An event, such as `abs(theta) < 0.5`, can stay put
     under them all, so whatever may have steps is tried at every redrawn value too.
     """
 
-    def __init__(self, study: Study, site: str, integrated: Integrated) -> None:
+    def __init__(self, fit: Fit, selection: Selection, site: str, integrated: Integrated) -> None:
         self.site, self.integrated = site, integrated
-        self._free, self._n = study.fit._free, study.fit._n
+        self._free, self._n = fit._free, fit._n
+        self._all_at = partial(quantities_at, fit, selection)
         self._some = take(self._free, np.tile(spread_rows(self._n, _PROBED_DRAWS), 3))
-        self._values, self.known = study.at(self._some)
+        self._values, self.known = self._all_at(self._some)
         self._pushed: dict[bytes, Array] = {}
-        self._steps, stepped = self._stepped(study.selection)
-        # Copies, since these are cached against `study` and must not keep it alive.
-        self._all, self._stepping = Study(study.fit, study.selection), Study(study.fit, stepped)
-        self._unmoved = self._stepping.at(self._free)[0] if len(stepped) else None
+        self._steps, stepped = self._stepped(selection)
+        self._steps_at = partial(quantities_at, fit, stepped)
+        self._unmoved = self._steps_at(self._free)[0] if len(stepped) else None
 
     def dependent(self, index: int) -> Array:
         """Which quantities, `(q,)`, follow the elements that this deletion frees."""
@@ -36,7 +39,7 @@ class Freeing:
             self._pushed[key] = self._follow_pushes(elements)
         follows = self._pushed[key].copy()
         if (self.known & ~follows)[self._steps].any():
-            moved = self._stepping.at(self.redrawn(index))[0]
+            moved = self._steps_at(self.redrawn(index))[0]
             follows[self._steps] |= (moved != self._unmoved).any(axis=0)
         return follows & self.known
 
@@ -51,7 +54,7 @@ class Freeing:
         pushes = np.linspace(-1, 1, _PROBED_DRAWS)[:, None] * (1 + np.arange(len(elements)) % 2)
         values = np.vstack([mean + k * sd * pushes for k in (3, -1e3, 1e3)])
         with np.errstate(all="ignore"):
-            moved = self._all.at(self._moved(self._some, elements, values))[0]
+            moved = self._all_at(self._moved(self._some, elements, values))[0]
         return (moved != self._values).any(axis=0)
 
     def _stepped(self, selection: Selection) -> tuple[Array, Selection]:

@@ -90,7 +90,7 @@ def _integrals(
             group = {name: np.flatnonzero(x == element) for name, x in effect.owner.items()}
             wanted.setdefault(_key(group), group)
     integrated = integrate_out(fit._model, fit._free, effect, list(wanted.values()), seed)
-    freeing = Freeing(study, effect.site, integrated)
+    freeing = Freeing(fit, study.selection, effect.site, integrated)
     _LATEST[study] = _Integrals(freeing, {key: i for i, key in enumerate(wanted)})
     return _LATEST[study]
 

@@ -60,9 +60,8 @@ class Study:
             )
 
     def at(self, free: Draws) -> tuple[Array, Array]:
-        """The quantities at other draws, `(n, q)`, and which of them the model can compute."""
-        stored = self.fit._model.to_stored(free, self.selection.reads)
-        return self.selection.at(stored, draw_count(free)).values, self.selection.known_from(stored)
+        """See `quantities_at`."""
+        return quantities_at(self.fit, self.selection, free)
 
     def run(self, items: Sequence[Change | Path | Sweep]) -> Trials:
         """Every change, and every point of every path, in order."""
@@ -160,3 +159,9 @@ class Study:
             status = trials.estimates.status
             trials.about["note"][status[:, 0] == OK] = UNCONVERGED
             np.maximum(status, ROUGH, out=status)
+
+
+def quantities_at(fit: Fit, selection: Selection, free: Draws) -> tuple[Array, Array]:
+    """The quantities at other draws, `(n, q)`, and which of them the model can compute."""
+    stored = fit._model.to_stored(free, selection.reads)
+    return selection.at(stored, draw_count(free)).values, selection.known_from(stored)
