@@ -5,9 +5,9 @@ import pytest
 
 import raobust as rb
 from raobust import limits
-from raobust.cli.statements import check_claim
 from raobust.expressions import parse_expression
 from raobust.io.formula.terms import examine
+from raobust.model.claims import check_claim
 
 DRAWS = np.random.default_rng(0).normal(1, 1, (1, 200))
 

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raobust import RaobustError
-from raobust.cli.statements import check_claim, read_bounds, read_priors
+from raobust.cli.statements import read_bounds, read_priors
+from raobust.model.claims import check_claim
 
 
 @pytest.mark.parametrize(

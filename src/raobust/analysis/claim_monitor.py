@@ -1,6 +1,6 @@
 """How a claim stands at the baseline and under each perturbation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -12,18 +12,18 @@ from raobust.diagnostics.convergence import baseline_convergence
 from raobust.diagnostics.missing_mass import MissingMass
 from raobust.diagnostics.reliability import UNCONVERGED
 from raobust.engine.figures import METHOD_NAMES, Figures
+from raobust.engine.refit.refitter import Refitter
 from raobust.engine.reweight import Reweighter
 from raobust.estimators.estimates import Estimates
 from raobust.estimators.status import ENOUGH_DRAWS, OK, STATUS_NAMES
 from raobust.model.claims import BORDER, DECIDING, SHOWN, Claim
-from raobust.model.selection import Selection
 from raobust.perturb.changes import Change
 
 HOLDS, OPEN, FAILS = range(3)
 STANDING_NAMES = ("holds", "open", "fails")
 
-_ERRORS_TO_SETTLE = 2.5
-_ERRORS_TO_CLEAR = 3.0
+ERRORS_TO_SETTLE = 2.5
+ERRORS_TO_CLEAR = 3.0
 _HEAVY = "the tails are too heavy for a mean to be estimated, so claim a quantile or a probability"
 
 
@@ -81,6 +81,14 @@ class ClaimMonitor:
             self._resting[figures] = resting_rows(self._fit, self.claim, figures)
         return self._resting[figures]
 
+    def settle(self, refitter: Refitter, figures: Figures, rows: Iterable[int] | None) -> None:
+        """Refit these rows for the claim's sake; by default, all that call for it."""
+        refitter.settle(figures, rows)
+
+    def methods(self, figures: Figures) -> Array:
+        """By which the claim was judged in each row."""
+        return figures.method[:, 1 + self._column + DECIDING]
+
     def sharpen(self, figures: Figures, rows: Array, found: Estimates, draws: int) -> None:
         """Judge these rows from now on by the claim's quantities at a longer run's draws."""
         sharper = self._sharper.setdefault(figures, np.zeros((len(figures), 7)))
@@ -120,7 +128,7 @@ class ClaimMonitor:
             error = np.hypot(error, border)
         gap, status = claim.gap(deciding), reliability.status[:, 1 + first + DECIDING]
         move = np.abs(claim.on_arc(deciding) - claim.on_arc(self._start))
-        worst = deciding - claim.sign * _ERRORS_TO_CLEAR * error
+        worst = deciding - claim.sign * ERRORS_TO_CLEAR * error
         if claim.statistic == "mean":
             worst -= claim.sign * reliability.missing_share * self._span
         else:
@@ -128,9 +136,9 @@ class ClaimMonitor:
         cleared = claim.on_arc(worst) - move > 0
         ok = status == OK
         holds = np.where(
-            ok, gap > _ERRORS_TO_SETTLE * error, cleared & (reliability.effective > ENOUGH_DRAWS)
+            ok, gap > ERRORS_TO_SETTLE * error, cleared & (reliability.effective > ENOUGH_DRAWS)
         )
-        fails = ok & (gap < -_ERRORS_TO_SETTLE * error)
+        fails = ok & (gap < -ERRORS_TO_SETTLE * error)
         shown_error = error if claim.statistic == "probability" else mcse[:, SHOWN]
         value = mean[:, SHOWN]
         if claim.statistic == "probability":
@@ -146,22 +154,6 @@ class ClaimMonitor:
             "mcse": standing.mcse,
             "bound": np.full(len(figures), self.claim.bound),
             "status": np.array(STATUS_NAMES)[standing.status],
-            "method": np.array(METHOD_NAMES)[figures.method[:, 1 + self._column + DECIDING]],
+            "method": np.array(METHOD_NAMES)[self.methods(figures)],
             "standing": np.array(STANDING_NAMES)[standing.standing],
         }
-
-
-def with_claims(selection: Selection, claims: Sequence[Claim]) -> Selection:
-    """The selection followed by each claim's quantities."""
-    return sum((claim.quantities for claim in claims), selection)
-
-
-def watch(reweighter: Reweighter, claims: Sequence[Claim]) -> list[ClaimMonitor]:
-    """The claims of a reweighter whose selection came from `with_claims`."""
-    starts = (
-        len(reweighter.selection) - np.cumsum([len(each.quantities) for each in claims[::-1]])[::-1]
-    )
-    return [
-        ClaimMonitor(reweighter, claim, int(start))
-        for claim, start in zip(claims, starts, strict=True)
-    ]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from raobust.analysis.claim_monitor import FAILS, HOLDS, OPEN, ClaimMonitor
+from raobust.analysis.factors.monitor import FactorMonitor
 from raobust.arrays import Array, Draws
 from raobust.engine.figures import REFIT, Figures
 from raobust.engine.refit.refitter import Refitter
@@ -23,7 +24,11 @@ def decide(refitter: Refitter, monitor: ClaimMonitor, figures: Figures, rows: Ar
     """Work on those of `rows` that leave the claim open, the worst first, until it is decided."""
     with refitter.interruptible():
         decide_baseline(refitter, monitor)
-        if monitor.baseline.standing[0] == HOLDS and refitter.possible:
+        if monitor.baseline.standing[0] != HOLDS or not refitter.possible:
+            return
+        if isinstance(monitor, FactorMonitor):
+            monitor.decide(figures, rows)
+        else:
             _decide(refitter, monitor, figures, rows)
 
 
@@ -54,6 +59,9 @@ def _decide(refitter: Refitter, monitor: ClaimMonitor, figures: Figures, rows: A
 
 def decide_baseline(refitter: Refitter, monitor: ClaimMonitor) -> None:
     """Sample more of the unchanged model, where its own draws leave the claim open."""
+    if isinstance(monitor, FactorMonitor):
+        monitor.decide_baseline()
+        return
     for times in _LONGER:
         if monitor.baseline.standing[0] == OPEN and not monitor.doubt:
             _more_baseline(refitter, monitor, times)

@@ -8,6 +8,7 @@ import pandas as pd
 from raobust.analysis.adverse import labelled, most_adverse, nested_deletions
 from raobust.analysis.claim_monitor import FAILS, HOLDS, OPEN, ClaimMonitor
 from raobust.analysis.deciding import decide, decide_baseline
+from raobust.analysis.monitors import watch
 from raobust.analysis.results import Fewest
 from raobust.diagnostics.convergence import baseline_convergence
 from raobust.engine.figures import Figures
@@ -42,7 +43,7 @@ def fewest_to_overturn(
     read = read_claim(claim, fit.selector)
     reweighter = Reweighter(fit, read.quantities)
     refitter = Refitter(reweighter, refit, max_refits, seed)
-    return search(refitter, ClaimMonitor(reweighter, read, 0), at_most, within=1)
+    return search(refitter, watch(refitter, [read])[0], at_most, within=1)
 
 
 def search(
@@ -117,6 +118,6 @@ def _confirm(refitter: Refitter, monitor: ClaimMonitor, figures: Figures, within
         row = min(waiting, key=lambda each: abs(each - guess))
         tried.add(row)
         spent = refitter.budget.refits
-        refitter.settle(figures, [row])
+        monitor.settle(refitter, figures, [row])
         if refitter.budget.refits == spent or figures.refit_fault[row]:
             return

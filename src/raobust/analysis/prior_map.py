@@ -10,7 +10,7 @@ from contourpy import contour_generator
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from raobust.analysis.claim_monitor import watch
+from raobust.analysis.monitors import watch
 from raobust.analysis.results import Result
 from raobust.arrays import Array
 from raobust.diagnostics.convergence import baseline_convergence
@@ -105,8 +105,8 @@ def map_of(
     changes = [swap_change(build(source, dict(zip(keys, x.values(), strict=True)))) for x in cells]
     figures = reweighter.run(changes)
     figures.about["path"][:] = f"the map of {source.name}"
-    refitter.settle(figures)
-    (monitor,) = watch(reweighter, [read])
+    (monitor,) = watch(refitter, [read])
+    monitor.settle(refitter, figures, None)
     found = monitor.under(figures)
     if monitor.doubt:
         reweighter.note(f"The claim cannot be judged: {monitor.doubt}.")
@@ -116,9 +116,10 @@ def map_of(
         **monitor.columns(figures), claim=read.text, variable=source.name
     )
     trusted = (found.status == OK) & (not monitor.doubt)
-    # A probability is nearer to linear between cells on the probit scale.
+    # A probability is nearer to linear between cells on the probit scale, and a factor in logs.
     ends = np.r_[found.value, read.bound]
     ends = ndtri(np.clip(ends, 1e-4, 1 - 1e-4)) if read.statistic == "probability" else ends
+    ends = np.log(np.maximum(ends, 1e-300)) if read.hypothesis else ends
     gaps = np.ma.masked_array(read.direction * (ends[:-1] - ends[-1]), ~trusted)
     pieces = contour_generator(x, y, gaps.reshape(len(x), len(y)).T, line_type="Separate").lines(0)
     points = [(*point, place) for place, piece in enumerate(pieces) for point in np.array(piece)]

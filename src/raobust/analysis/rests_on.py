@@ -9,9 +9,9 @@ import numpy as np
 
 from raobust.arrays import Array
 from raobust.engine.figures import Figures
-from raobust.expressions import Reference, parse_tree
+from raobust.expressions import Reference
 from raobust.expressions.nodes import walk
-from raobust.model.claims import Claim
+from raobust.model.claims import Claim, claim_tree
 from raobust.model.fit import LoadedFit
 from raobust.model.identification import Sight
 from raobust.model.selection import Selection
@@ -24,7 +24,7 @@ _NAMES_LISTED = 6
 def sight_of(fit: LoadedFit, claim: Claim) -> Sight:
     """Of the claim's subject, and of each variable or element that it names."""
     selector = fit.selector
-    nodes = walk(parse_tree(claim.text, selector.labels))
+    nodes = walk(claim_tree(claim.text, selector.labels))
     named = dict.fromkeys(each for each in nodes if isinstance(each, Reference))
     return Sight(fit, Selection([claim.subject, *(selector.block(str(x)) for x in named)]))
 

@@ -12,10 +12,9 @@ from raobust.analysis.claim_monitor import (
     OPEN,
     ClaimMonitor,
     ClaimValues,
-    watch,
-    with_claims,
 )
 from raobust.analysis.deciding import decide, decide_baseline
+from raobust.analysis.monitors import watch, with_claims
 from raobust.analysis.results import TippingPoint
 from raobust.arrays import Array
 from raobust.diagnostics.convergence import baseline_convergence
@@ -71,7 +70,7 @@ def tipping_point(
     paths = [path for each in asked.as_perturbations(along) for path in _paths(fit, each)]
     if not paths:
         raise RaobustError("along is empty. Give rb.contaminate(...) or rb.vary(...).")
-    (monitor,) = watch(reweighter, claims)
+    (monitor,) = watch(refitter, claims)
     tips = [find_tip(refitter, monitor, path) for path in paths]
     rows = pd.DataFrame([tip.row for tip in tips])
     if monitor.doubt:
@@ -129,7 +128,7 @@ def find_tip(refitter: Refitter, monitor: ClaimMonitor, path: Path | Sweep) -> T
     else:
         status = int(standing.status[standing.standing == OPEN].max(initial=status))
     row["status"] = STATUS_NAMES[status]
-    row["method"] = METHOD_NAMES[figures.method[reached, 0].max()]
+    row["method"] = METHOD_NAMES[monitor.methods(figures)[reached].max()]
     curve = {
         "claim": row["claim"],
         "perturbation": path.label,
@@ -151,7 +150,7 @@ def _walk(
             wanted = refitter.everything or standing.status[row] != OK
             crossed = (standing.status[:row] == OK) & (standing.gap[:row] < 0)
             if wanted and not crossed.any():
-                refitter.settle(figures, [row])
+                monitor.settle(refitter, figures, [row])
     return figures, monitor.under(figures)
 
 
@@ -177,7 +176,7 @@ def _crossing(
         step = slice(past - 1, past + 1)
         ends, gaps, error = points[step], gaps[step], fine.gap_mcse[step].max()
         steep = gaps[0] - gaps[1] > _ERRORS_PER_STEP * error
-        if steep or not (figures.method[:, 0] == REFIT).any():
+        if steep or not (monitor.methods(figures) == REFIT).any():
             slope = (gaps[0] - gaps[1]) / (ends[1] - ends[0])
         if not steep:
             break

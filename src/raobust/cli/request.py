@@ -99,6 +99,7 @@ class Request:
 
         from raobust.analysis.audit.scope import read_defaults
         from raobust.cli import statements
+        from raobust.model.claims import check_claim
 
         read_defaults(self.kinds)
         statements.read_priors(self.priors or ())
@@ -106,7 +107,7 @@ class Request:
         for text in self.alternatives or ():
             statements.read_statement(text)
         for text in self.all_claims:
-            statements.check_claim(text)
+            check_claim(text)
 
     def _check_mode(self) -> None:
         mode = next((key for key in _MODES if key in self.given), None)

@@ -7,16 +7,17 @@ from typing import TypeAlias, TypeVar
 
 from raobust.distributions.notation.parser import parse_distribution, parse_statement
 from raobust.errors import RaobustError
-from raobust.expressions import Expression, parse_expression, parse_tree
+from raobust.expressions import parse_expression
 from raobust.expressions.scanner import check_text, excerpt
-from raobust.model.claims import _STATISTICS, _split
 
 Ends: TypeAlias = tuple[float, float]
 Value = TypeVar("Value")
 
 _NO_END = ("", "none", "null")
-# Up to the first `=` that is not in a comparison, an index or backticks.
-_NAMED = re.compile(r"((?:`[^`]*+`|\[[^\[\]]*+\]|[<>=!]=|[^=])*+)=(.*)", re.DOTALL)
+# Up to the first `=` that is not in a comparison, an index, a Bayes factor or backticks.
+_NAMED = re.compile(
+    r"((?:`[^`]*+`|BF\d\d\s*+\([^()]*+\)|\[[^\[\]]*+\]|[<>=!]=|[^=])*+)=(.*)", re.DOTALL
+)
 
 
 def read_priors(statements: Iterable[str]) -> dict[str, str]:
@@ -36,17 +37,6 @@ def read_statement(text: str) -> tuple[str, str]:
             raise
         parse_distribution(right, {"pi"})
     return left, right
-
-
-def check_claim(text: str) -> None:
-    """All that can be known of a claim without the fit."""
-    call, bound, *_ = _split(text, parse_tree(text))
-    for argument in call.args:
-        Expression.of(argument)
-    if _STATISTICS[call.name] == "probability" and not 0 < bound < 1:
-        raise RaobustError(
-            f"In {excerpt(text)}, {bound:g} is not between 0 and 1. Write 95% as 0.95."
-        )
 
 
 def read_named(texts: Iterable[str] | None, example: str) -> dict[str, str] | None:

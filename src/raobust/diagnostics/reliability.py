@@ -101,6 +101,12 @@ def assess_estimates(
     return np.maximum(figures.status[:, columns], of_tail)
 
 
+def assess_reweighted_scan(start: Array, log_error: Array, grade: Array, blind: Array) -> Array:
+    """Of ratios that began with one status and were reweighted, perhaps `blind` to some mass."""
+    found = [assess_scan(x, not y, False) for x, y in zip(log_error, blind, strict=True)]
+    return np.max([start, grade, found], axis=0)
+
+
 def assess_scan(log_error: float, reached: bool, unconverged: bool) -> int:
     """The status of a ratio from a parameter's scan, which may not have `reached` all it needs."""
     if not log_error < _HOPELESS_LOG_ERROR:

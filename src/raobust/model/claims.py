@@ -1,6 +1,7 @@
 """Claims such as `P(beta[drug] < 0) > 0.9`, parsed and never executed."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from raobust.errors import RaobustError
 from raobust.expressions import Binary, Call, Expression, Node, Reference, Unary, parse_tree
 from raobust.expressions.nodes import COMPARISON, PRECEDENCE
 from raobust.expressions.scanner import excerpt
+from raobust.model.hypotheses import Hypothesis, hypothesis_of, parse_with_equals
 from raobust.model.selection import Block, Selection, Selector
 
 _SIGNS = {">": 1, ">=": 1, "<": -1, "<=": -1}
@@ -18,8 +20,12 @@ _STATISTICS = {
     **dict.fromkeys(("P", "Pr", "p", "prob"), "probability"),
     **dict.fromkeys(("mean", "E"), "mean"),
     **dict.fromkeys(("quantile", "median"), "quantile"),
+    **dict.fromkeys(("BF10", "BF01"), "factor"),
 }
-_FORMS = "'P(beta < 0) > 0.9', 'mean(beta) < -0.2' or 'quantile(beta, 0.95) < 0'"
+_FACTOR = re.compile(r"\bBF(10|01)\s*\(")
+_FORMS = (
+    "'P(beta < 0) > 0.9', 'mean(beta) < -0.2', 'quantile(beta, 0.95) < 0' or 'BF10(beta = 0) > 3'"
+)
 _BORDER_DRAWS, _NEAR_DRAWS = 2, 0.01
 
 SHOWN, DECIDING, BORDER = range(3)
@@ -28,10 +34,11 @@ SHOWN, DECIDING, BORDER = range(3)
 
 @dataclass(frozen=True, eq=False)
 class Claim:
-    """A bound on a probability, a mean or a quantile.
+    """A bound on a probability, a mean, a quantile or a Bayes factor.
 
     It holds when `sign * (E[deciding] − threshold) > 0`. A quantile is decided by the probability
-    below its bound.
+    below its bound. For a Bayes factor, log BF10 stands in place of that mean, and the quantities
+    only show which way it is likely to move.
     """
 
     text: str
@@ -52,6 +59,8 @@ class Claim:
     """The value that the subject is set against, or NaN."""
     favours: int
     """1 if larger values of the subject favour the claim, and −1 if smaller ones do."""
+    hypothesis: Hypothesis | None = None
+    """Of a Bayes factor."""
 
     def gap(self, deciding: Array) -> Array:
         """How far the claim holds; negative where it fails."""
@@ -69,12 +78,14 @@ def read_claim(text: Any, selector: Selector) -> Claim:
     """Parse a claim and check it against the posterior."""
     if not isinstance(text, str):
         raise RaobustError(f"A claim is text, such as {_FORMS}; got {text!r:.60}.")
-    call, bound, direction, strict = _split(text, parse_tree(text, selector.labels))
+    call, bound, direction, strict = _split(text, claim_tree(text, selector.labels))
     text, statistic = text.strip(), _STATISTICS[call.name]
     arguments = [*call.args, *(value for _, value in call.keywords)]
     if len(arguments) != 1 + (call.name == "quantile"):
         raise RaobustError(f"Cannot read the claim {excerpt(text)}. Write it as {_FORMS}.")
     inner = arguments[0]
+    if statistic == "factor":
+        return _factor(text, call, bound, direction, selector)
     values = _scalar(text, selector, inner)
     about, null = _subject(inner) if statistic == "probability" else (inner, bound)
     # Written out again, a long expression could pass the limit on what is typed.
@@ -142,6 +153,56 @@ def read_claim(text: Any, selector: Selector) -> Claim:
     )
 
 
+def claim_tree(text: str, variables: Container[str] = ()) -> Node:
+    return (parse_with_equals if _FACTOR.search(text) else parse_tree)(text, variables)
+
+
+def check_claim(text: str) -> None:
+    """All that can be known of a claim without the fit."""
+    call, bound, *_ = _split(text, claim_tree(text))
+    for argument in call.args:
+        Expression.of(argument)
+    if _STATISTICS[call.name] == "factor":
+        _hypothesis(text, call, bound)
+    if _STATISTICS[call.name] == "probability" and not 0 < bound < 1:
+        raise RaobustError(
+            f"In {excerpt(text)}, {bound:g} is not between 0 and 1. Write 95% as 0.95."
+        )
+
+
+def _hypothesis(text: str, call: Call, bound: float) -> Hypothesis:
+    if not bound > 0 or len(call.args) != 1:
+        raise RaobustError(
+            f"Cannot read the claim {excerpt(text)}. Compare the Bayes factor of one hypothesis "
+            "with a positive number, as in 'BF10(beta = 0) > 3'."
+        )
+    return hypothesis_of(Expression.of(call.args[0]).text.replace(" == ", " = "), call.args[0])
+
+
+def _factor(text: str, call: Call, bound: float, direction: int, selector: Selector) -> Claim:
+    stated, turn = _hypothesis(text, call, bound), 1 if call.name == "BF10" else -1
+    name = parse_tree(stated.name, selector.labels)
+    values, sign = _scalar(text, selector, name), turn * direction
+    support = Block([text], values.reads, lambda draws: stated.support(values.evaluate(draws)))
+    ends = {end for end in (stated.low, stated.high) if np.isfinite(end)}
+    null = ends.pop() if len(ends) == 1 else np.nan
+    middle = np.quantile(values.evaluate(selector.draws), [0.49, 0.51])
+    return Claim(
+        text,
+        "factor",
+        bound,
+        direction,
+        turn * float(np.log(bound)),
+        sign,
+        Selection([support] * 3),
+        None if np.isnan(null) else _minus(name, null),
+        selector.block(stated.name),
+        null,
+        sign if np.diff(stated.support(middle))[0] >= 0 else -sign,
+        stated,
+    )
+
+
 def _subject(event: Node) -> tuple[Node, float]:
     """What an event first compares with a number, and that; or a difference of two sides, and 0."""
     while True:
@@ -166,8 +227,8 @@ def _split(text: str, root: Node) -> tuple[Call, float, int, bool]:
             if isinstance(side, Call) and side.name in _STATISTICS:
                 return side, _constant(text, other), turn * _SIGNS[root.op], "=" not in root.op
     raise RaobustError(
-        f"Cannot read the claim {excerpt(text)}. Write one bound on a probability, a mean or a "
-        f"quantile, as in {_FORMS}."
+        f"Cannot read the claim {excerpt(text)}. Write one bound on a probability, a mean, a "
+        f"quantile or a Bayes factor, as in {_FORMS}."
     )
 
 

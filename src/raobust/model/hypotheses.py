@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raobust.arrays import Array
 from raobust.errors import RaobustError
 from raobust.expressions import Binary, Call, Expression, Node, Reference, parse_tree
 from raobust.expressions.scanner import excerpt
@@ -30,6 +31,12 @@ class Hypothesis:
     def is_point(self) -> bool:
         return self.low == self.high
 
+    def support(self, values: Array) -> Array:
+        """Larger where values of the parameter speak more for BF10."""
+        if self.is_point:
+            return np.abs(values - self.low)
+        return np.minimum(values - self.low, self.high - values) * (-1 if self.outside else 1)
+
     @property
     def compared(self) -> str:
         """What BF10 is the evidence for and against."""
@@ -41,7 +48,15 @@ class Hypothesis:
 def read_hypothesis(text: object, variables: Container[str]) -> Hypothesis:
     if not isinstance(text, str):
         raise RaobustError(f"A hypothesis is text, such as {_FORMS}; got {text!r:.60}.")
-    root = parse_tree(_EQUALS.sub(lambda x: "==" if x[1] else x[0], text), variables)
+    return hypothesis_of(text, parse_with_equals(text, variables))
+
+
+def parse_with_equals(text: str, variables: Container[str]) -> Node:
+    """A lone `=` is a comparison here."""
+    return parse_tree(_EQUALS.sub(lambda x: "==" if x[1] else x[0], text), variables)
+
+
+def hypothesis_of(text: str, root: Node) -> Hypothesis:
     both = isinstance(root, Binary) and root.op == "and"
     parts = [_one(text.strip(), x) for x in ((root.left, root.right) if both else (root,))]  # type: ignore[union-attr]
     if not both:

@@ -163,7 +163,8 @@ def standing(row: Any, converged: bool) -> str:
 def statistic(claim: str) -> str:
     """What to call the figure that a claim bounds."""
     called = {"mean": "mean", "E": "mean", "median": "median", "quantile": "quantile"}
-    found = re.search(r"\b(P|Pr|p|prob|mean|E|median|quantile)\s*\(", claim)
+    called |= dict.fromkeys(("BF10", "BF01"), "Bayes factor")
+    found = re.search(r"\b(P|Pr|p|prob|mean|E|median|quantile|BF10|BF01)\s*\(", claim)
     return called.get(found[1], "probability") if found else "value"
 
 

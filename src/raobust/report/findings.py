@@ -99,7 +99,8 @@ def _nearest(
 ) -> Iterator[str]:
     converged = audit.convergence.state != "failed"
     noun = statistic(row.claim)
-    value = estimate(row.value, row.mcse, row.bound, "ok" if converged else "unconverged")
+    status = table.lines[0].row.claim_status if table else "ok"
+    value = estimate(row.value, row.mcse, row.bound, status if converged else "unconverged")
     lead = (
         "The mildest that does is"
         if row.verdict == "fragile"

@@ -67,6 +67,11 @@ def any_prior(
 
 def answer(refitter: Refitter, claim: Claim, parameter: Parameter) -> AnyPrior:
     """Within a refitter's budget."""
+    if claim.hypothesis:
+        raise UnsupportedError(
+            "This is for claims on a probability, a quantile or a mean. For a Bayes factor under "
+            "other priors, use rb.bayes_factor, rb.prior_map or rb.tipping_point."
+        )
     fit, parameter = refitter.reweighter.fit, parameter.within()
     reweighter = Reweighter(fit, claim.quantities + Selection([claim.subject]))
     quantities = reweighter.quantities

@@ -19,9 +19,10 @@ from raobust.analysis.audit.defaults import (
 from raobust.analysis.audit.provenance import provenance
 from raobust.analysis.audit.result import Audit
 from raobust.analysis.audit.scope import Scope
-from raobust.analysis.claim_monitor import HOLDS, ClaimMonitor, watch, with_claims
+from raobust.analysis.claim_monitor import HOLDS, ClaimMonitor
 from raobust.analysis.deciding import decide
 from raobust.analysis.fewest import search
+from raobust.analysis.monitors import watch, with_claims
 from raobust.analysis.notes import close
 from raobust.analysis.results import OnRequest
 from raobust.analysis.tipping import find_tip
@@ -112,6 +113,7 @@ def audit(
     reweighter.require_room(size)
     reweighter.note(*left_out)
 
+    monitors = watch(refitter, read)
     parts = _asked_figures(reweighter, asked)
     own = sum(map(len, parts))
     parts += [*prior_figures(reweighter, read, scope), *likelihood_figures(reweighter, scope)]
@@ -124,7 +126,6 @@ def audit(
     typed[own:] = False
     verdicts.distinguish(figures)
 
-    monitors = watch(reweighter, read)
     refitter.expect(figures, refitter.worst_first(figures))
     for each in monitors:
         decide(

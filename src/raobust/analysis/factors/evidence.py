@@ -10,7 +10,7 @@ from raobust.arrays import Array
 from raobust.diagnostics.convergence import baseline_convergence
 from raobust.diagnostics.reliability import assess_scan
 from raobust.distributions.base import Density
-from raobust.engine.scan.parameter import Parameter
+from raobust.engine.scan.parameter import Parameter, Prior
 from raobust.engine.scan.profile import outward
 from raobust.engine.scan.scan import Scan
 from raobust.errors import RaobustError
@@ -19,7 +19,8 @@ from raobust.model.hypotheses import Hypothesis
 
 _THIN_CELLS, _THIN_SHARE = 2, 0.03
 _LEVEL_LENGTH, _LEVEL, _LEVEL_SLOPE = 2.5, 0.5, 0.12
-_LONGER, _LOG_ERROR = (2, 4, 8), 0.03
+# The last length is only for a claim near its bound.
+_LONGER, _LOG_ERROR = (2, 4, 8, 32), 0.03
 
 
 class Average(NamedTuple):
@@ -43,7 +44,7 @@ class Factor(NamedTuple):
     """1 if the truth is at least this, −1 if it is at most this, and 0 for an estimate."""
 
 
-def check(parameter: Parameter, hypothesis: Hypothesis, prior: Density) -> None:
+def check(parameter: Parameter, hypothesis: Hypothesis, prior: Prior) -> None:
     """Refuse a prior under which there is no Bayes factor."""
     if not prior.proper:
         raise RaobustError(
@@ -77,37 +78,61 @@ class Evidence:
 
     def factors(self, priors: Sequence[Density]) -> list[Factor]:
         """After sampling toward whatever these priors need."""
-        scan = self.scan
+        self.reach(priors)
+        while self.sharpen(priors):
+            pass
+        return [self.factor(prior) for prior in priors]
+
+    def reach(self, priors: Sequence[Prior]) -> None:
+        """Sample outward until both hypotheses are covered under each prior."""
 
         def short(side: int) -> bool:
             averages = (x for prior in priors for x in self.averages(prior))
             return any(each.unseen[side] > _THIN_SHARE / 2 for each in averages)
 
-        scan.walk(short)
-        while scan.can_sample and self._longer:
-            pairs = [self.averages(prior) for prior in priors]
-            reached = [pair for pair in pairs if max(x.unseen.sum() for x in pair) <= _THIN_SHARE]
-            worst = max(reached, key=lambda pair: np.std(pair[0].logs - pair[1].logs), default=None)
-            if worst is None or np.std(worst[0].logs - worst[1].logs) < _LOG_ERROR:
-                break
-            # The error builds up along the whole way from one hypothesis to the other.
-            ends, spread = [x.centre for x in worst], scan.parameter.spread
-            times, stops = self._longer.pop(0), int(np.clip(np.ptp(ends) / spread / 1.5, 1, 4))
-            for u in np.linspace(ends[1], ends[0], stops + 1)[: stops + (times > _LONGER[0])]:
-                scan.focus(float(u), spread, times)
-        return [self._factor(prior) for prior in priors]
+        self.scan.walk(short)
 
-    def averages(self, prior: Density) -> tuple[Average, Average]:
+    def sharpen(self, priors: Sequence[Prior], closely: bool = False) -> bool:
+        """Add longer runs if an error is large, or to look `closely`. False if none were added."""
+        scan, before = self.scan, len(self.scan.runs)
+        if not scan.can_sample or len(self._longer) <= (not closely):
+            return False
+        pairs = [self.averages(prior) for prior in priors]
+        reached = [pair for pair in pairs if max(x.unseen.sum() for x in pair) <= _THIN_SHARE]
+        worst = max(reached, key=lambda pair: np.std(pair[0].logs - pair[1].logs), default=None)
+        if worst is None or np.std(worst[0].logs - worst[1].logs) < _LOG_ERROR * (not closely):
+            return False
+        # The error builds up along the whole way from one hypothesis to the other.
+        ends, spread = [x.centre for x in worst], scan.parameter.spread
+        times, stops = self._longer.pop(0), int(np.clip(np.ptp(ends) / spread / 1.5, 1, 4))
+        for u in np.linspace(ends[1], ends[0], stops + 1)[: stops + (times > _LONGER[0])]:
+            scan.focus(float(u), spread, times)
+        return len(scan.runs) > before or self.sharpen(priors, closely)
+
+    def inside(self, u: Array) -> Array:
+        """Which points of the line lie in a region."""
+        return ((u > self.ends[0]) & (u < self.ends[1])) != self.hypothesis.outside
+
+    def from_null(self, u: Array) -> Array:
+        """How far points lie from a point null. Within 1 of it, a quadratic should serve."""
+        if np.isfinite(self.ends[0]):
+            return (u - self.ends[0]) / self.scan.parameter.spread
+        side = -int(self.ends[0] > 0)
+        reach = self.scan.profile.centres[self._level_cells(side)[-1:]].sum()
+        return np.exp(np.minimum(-outward(side) * (u - reach), 50))
+
+    def averages(self, prior: Prior) -> tuple[Average, Average]:
         """Under the alternative, and under the null."""
         parameter, profile = self.scan.parameter, self.scan.profile
         edges, u = profile.grid(parameter.knots(prior), self.ends)
         masses = parameter.log_masses(prior, edges)
         if self.hypothesis.is_point:
             return self._over(u, masses), self._at_null()
-        inside = ((u > self.ends[0]) & (u < self.ends[1])) != self.hypothesis.outside
+        inside = self.inside(u)
         return self._over(u[inside], masses[inside]), self._over(u[~inside], masses[~inside])
 
-    def _factor(self, prior: Density) -> Factor:
+    def factor(self, prior: Prior) -> Factor:
+        """From the runs that there are."""
         profile, pair = self.scan.profile, self.averages(prior)
         logs, unseen = [x.logs for x in pair], np.array([x.unseen for x in pair])
         lost, bound = unseen.sum(axis=1) > 0.5, 0
@@ -117,7 +142,7 @@ class Evidence:
             ceiling = max(self._ceiling(side, unseen[which, side] > 0.999) for side in ends)
             logs[which], bound = np.full_like(logs[which], ceiling), 1 if which else -1
         found = logs[0] - logs[1]
-        failed = baseline_convergence(self.scan.refitter.reweighter.fit).state == "failed"
+        failed = baseline_convergence(self.scan.fit).state == "failed"
         status = assess_scan(found.std(), unseen.sum(axis=1).max() <= _THIN_SHARE, failed)
         if lost.any():
             return Factor(float(found[0]), np.nan, UNRELIABLE, bound)
@@ -167,16 +192,23 @@ class Evidence:
         flat = (logs - room).max() - (logs + room).min() < _LEVEL
         return bool(flat and abs(slopes[0]) < _LEVEL_SLOPE + 2 * min(slopes.std(), _LEVEL_SLOPE))
 
+    def _level_cells(self, side: int) -> Array:
+        """From an end inward, until the likelihood leaves its last level; none if it has none."""
+        profile = self.scan.profile
+        logs, cells = profile.log_likelihood.values[0], profile.stretch(side, _LEVEL_LENGTH)
+        if len(cells) < 3 or not self._is_level(cells):
+            return cells[:0]
+        order = np.arange(len(logs))[:: -outward(side)]
+        apart = np.abs(logs[order] - logs[cells].mean()) > _LEVEL
+        apart[: len(cells) + 1] = False
+        return order[: apart.argmax() or len(order) // 2]
+
     def _at_boundary(self, side: int) -> Average:
         """Once the likelihood has levelled off, a quadratic in the distance takes it the rest."""
-        profile = self.scan.profile
-        logs, cells = profile.log_likelihood.values, profile.stretch(side, _LEVEL_LENGTH)
-        if len(cells) < 3 or not self._is_level(cells):
+        profile, cells = self.scan.profile, self._level_cells(side)
+        if not len(cells):
+            logs = profile.log_likelihood.values
             return Average(logs[:, side], np.eye(2)[side], float(profile.centres[side]))
-        order = np.arange(logs.shape[1])[:: -outward(side)]
-        apart = np.abs(logs[0, order] - logs[0, cells].mean()) > _LEVEL
-        apart[: len(cells) + 1] = False
-        cells = order[: apart.argmax() or len(order) // 2]
         distance = np.exp(-outward(side) * (profile.centres[cells] - profile.centres[cells[-1]]))
         rough, weights = profile.rough_log_likelihood[:, cells], profile.counts[cells] ** 0.5
         found = np.polyfit(distance, rough.T, 2, w=weights)[-1]

@@ -150,12 +150,13 @@ class Refitter:
                 advance(1)
 
     def longer_run(
-        self, change: Change, title: str, times: int, rungs: int | None = None
+        self, change: Change, title: str, times: int, rungs: int | None = None, far: bool = False
     ) -> Draws | None:
         """Draws of a changed posterior, `times` as many as a refit's; None if they cannot be had.
 
         To run on with a posterior that was sampled before counts as no new refit. A caller that
-        can do without the run may allow only so many `rungs` of the ladder.
+        can do without the run may allow only so many `rungs` of the ladder. With `far`, some
+        chains start in any mass that the baseline's draws never saw.
         """
         fit, budget, draws = self.reweighter.fit, self.budget, times * SHORT_RUN
         again = title in self._work_per_draw
@@ -168,7 +169,8 @@ class Refitter:
             return None
         budget.refits += not again
         with self.interruptible(), progress(f"Sampling more: {title}", 1), suppress(Exception):
-            free, _, fault = self._sample(change, target, title, draws, {}, rungs)
+            starts = scouts(change) if far else {}
+            free, _, fault = self._sample(change, target, title, draws, starts, rungs)
             return None if fault else free
         return None
 

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
+from scipy.special import logsumexp, ndtr, ndtri
 
 from raobust.arrays import Array, Draws
 from raobust.distributions.base import Density
@@ -20,6 +21,33 @@ from raobust.numerics.unconstrained import constrain, unconstrain
 
 _LEVELS = ndtr(np.linspace(-7, 0, 71))
 _FEWEST_VALUES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A point on a path between two priors: so many `shares` of `old`, `√(old·new)` and `new`."""
+
+    old: Density
+    new: Density
+    shares: tuple[float, ...]
+
+    @property
+    def proper(self) -> bool:
+        return self.old.proper and self.new.proper
+
+    def support(self) -> tuple[float, float]:
+        ends = np.array([self.old.support(), self.new.support()], dtype=float)
+        return ends.min(), ends.max()
+
+    def of(self, old: Array, new: Array) -> Array:
+        """Its log density, or its log mass in narrow cells, from theirs."""
+        return logsumexp(np.log(self.shares)[:, None] + [old, (old + new) / 2, new], axis=0)
+
+    def __str__(self) -> str:
+        return f"a blend of {self.old} and {self.new}"
+
+
+Prior: TypeAlias = Density | Blend
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +92,7 @@ class Parameter:
         lower, upper = (np.broadcast_to(x, site.shape)[source.where].item() for x in source.limits)
         return cls(source, own_element(source, prior), (float(lower), float(upper)))
 
-    def within(self, *priors: Density) -> "Parameter":
+    def within(self, *priors: Prior) -> "Parameter":
         """With no model to sample beyond them, limited to what these priors and its own allow."""
         if self.source.fit.backend.can_sample:
             return self
@@ -99,23 +127,29 @@ class Parameter:
         return constrain(floats(u), self.limits)[0]
 
     @np.errstate(all="ignore")
-    def log_density(self, prior: Density, u: Array) -> Array:
+    def log_density(self, prior: Prior, u: Array) -> Array:
         """A prior's, on the line."""
+        if isinstance(prior, Blend):
+            return prior.of(self.log_density(prior.old, u), self.log_density(prior.new, u))
         if isinstance(prior, Window):
             return normal_logpdf((u - prior.centre) / prior.width) - np.log(prior.width)
         values, log_slope = constrain(u, self.limits)
         logs = prior.logpdf(values) + log_slope
         return np.where(logs < np.inf, logs, -np.inf)
 
-    def knots(self, prior: Density) -> Array:
+    def knots(self, prior: Prior) -> Array:
         """Points on the line between which a prior has little mass."""
+        if isinstance(prior, Blend):
+            return np.r_[self.knots(prior.old), self.knots(prior.new)]
         inner = [prior.ppf(_LEVELS), prior.isf(_LEVELS)] if prior.proper else []
         values = np.concatenate([*map(np.ravel, prior.support()), *inner])
         return self.to_line(values[(values > self.limits[0]) & (values < self.limits[1])])
 
     @np.errstate(all="ignore")
-    def log_masses(self, prior: Density, edges: Array) -> Array:
+    def log_masses(self, prior: Prior, edges: Array) -> Array:
         """Of the cells between edges on the line. An improper prior has none in an endless one."""
+        if isinstance(prior, Blend):
+            return prior.of(self.log_masses(prior.old, edges), self.log_masses(prior.new, edges))
         ends = np.clip(self.value(edges), *prior.support())
         if prior.proper:
             logs = log_mass(prior, ends[:-1], ends[1:])

@@ -1,18 +1,18 @@
 """Umbrella sampling: runs under priors that draw a parameter ever further into its tails."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import logsumexp
 
-from raobust.arrays import Array
+from raobust.arrays import Array, Draws
 from raobust.engine.refit.refitter import Refitter
-from raobust.engine.scan.parameter import Parameter, Window, spread
+from raobust.engine.scan.changed_prior import with_prior
+from raobust.engine.scan.parameter import Parameter, Prior, Window, spread
 from raobust.engine.scan.profile import Profile, outward
 from raobust.estimators.pool import Pool
-from raobust.perturb.candidates import candidate
-from raobust.perturb.swaps import swap_change
+from raobust.perturb.changes import Change
 
 _MOST_STEPS, _MOST_FAILURES = 14, 2
 _SHARED_DRAWS, _MOST_DISAGREEMENT = 40, 5.0
@@ -27,17 +27,29 @@ class WindowRun:
 
     u: Array
     values: Array
+    free: Draws = field(default_factory=dict)
 
 
 class Scan:
     """The baseline's draws, and the runs that have been added to them."""
 
-    def __init__(self, refitter: Refitter, parameter: Parameter) -> None:
+    def __init__(
+        self,
+        refitter: Refitter,
+        parameter: Parameter,
+        title: str = "",
+        start: tuple[Change, WindowRun] | None = None,
+    ) -> None:
+        """`start` gives a changed model, and draws of it, in place of the baseline."""
         reweighter = refitter.reweighter
         self.refitter, self.parameter = refitter, parameter
-        self.runs = [WindowRun(parameter.draws, reweighter.quantities.values)]
+        self.fit, self._title = reweighter.fit, title or parameter.name
+        first = WindowRun(parameter.draws, reweighter.quantities.values, self.fit.free)
+        self.under: Change | None
+        self.under, first = start or (None, first)
+        self.runs = [first]
         self._priors = [parameter.prior]
-        self._outermost = {0: parameter.draws, -1: parameter.draws}
+        self._outermost = {0: first.u, -1: first.u}
         self._steps, self._failures, self._tried = {0: 0, -1: 0}, {0: 0, -1: 0}, 0
         self.can_sample = refitter.possible and bool(reweighter.at(reweighter.fit.free)[1].all())
         self._pool(np.zeros(1))
@@ -64,6 +76,19 @@ class Scan:
             return "The model cannot recompute what the claim reads, so they were not sampled."
         return "Sampling could not follow them any further."
 
+    def changed(self, change: Change, title: str) -> "Scan | None":
+        """A scan of a model that keeps the parameter's prior; None if it cannot be sampled."""
+        title = f"{self._title}, {title}"
+        free = self.refitter.longer_run(change, title, 1, far=True) if self.can_sample else None
+        if free is None:
+            return None
+        return Scan(self.refitter, self.parameter, title, (change, self._run(free)))
+
+    def log_weights(self, prior: Prior) -> Array:
+        """Under which the pooled draws stand for the posterior with this prior."""
+        u = np.concatenate([run.u for run in self.runs])
+        return self._log_ratios(prior, u)
+
     def walk(self, wanted: Callable[[int], bool]) -> None:
         """Step outward at each end in turn, for as long as more is `wanted` there."""
         while self.can_sample and [x for x in (0, -1) if self._open(x) and self._step(x, wanted)]:
@@ -76,13 +101,12 @@ class Scan:
     def sample(self, window: Window, times: int = 1) -> WindowRun | None:
         """A run that is not pooled; None if it could not be had."""
         self._tried += 1
-        change = swap_change(candidate(self.parameter.source, window))
-        free = self.refitter.longer_run(
-            change, f"{self.parameter.name}, run {self._tried}", times, _RUNGS
-        )
-        if free is None:
-            return None
-        return WindowRun(self.parameter.read(free), self.refitter.reweighter.at(free)[0])
+        change = with_prior(self.parameter, window, self.under)
+        free = self.refitter.longer_run(change, f"{self._title}, run {self._tried}", times, _RUNGS)
+        return None if free is None else self._run(free)
+
+    def _run(self, free: Draws) -> WindowRun:
+        return WindowRun(self.parameter.read(free), self.refitter.reweighter.at(free)[0], free)
 
     def _open(self, side: int) -> bool:
         room = self._steps[side] < _MOST_STEPS and self._failures[side] < _MOST_FAILURES
@@ -112,13 +136,8 @@ class Scan:
         run = self.sample(window, times)
         if run is None or not np.isfinite(run.values).all():
             return False
-        sizes = np.array([len(each.u) for each in self.runs])
-        u = np.concatenate([*(each.u for each in self.runs), run.u])
-        offsets = np.log(sizes) - self.profile.log_evidence
-        ratios = self.parameter.log_density(window, u) - logsumexp(
-            self._log_priors(u) + offsets[:, None], axis=0
-        )
-        pool = Pool.from_log_ratios(*np.split(ratios, [sizes.sum()]))
+        ratios = self._log_ratios(window, np.concatenate([*(each.u for each in self.runs), run.u]))
+        pool = Pool.from_log_ratios(*np.split(ratios, [-len(run.u)]))
         if not (pool.shared_draws >= _SHARED_DRAWS and pool.disagreement() < _MOST_DISAGREEMENT):
             return False
         assert pool.log_odds is not None
@@ -127,6 +146,12 @@ class Scan:
         self._priors.append(window)
         self._pool(np.r_[self.profile.log_evidence, evidence])
         return True
+
+    def _log_ratios(self, prior: Prior, u: Array) -> Array:
+        """Of a prior to the mixture of priors that the pooled draws came from."""
+        offsets = np.log([len(each.u) for each in self.runs]) - self.profile.log_evidence
+        mixture = logsumexp(self._log_priors(u) + offsets[:, None], axis=0)
+        return self.parameter.log_density(prior, u) - mixture
 
     def _log_priors(self, u: Array) -> Array:
         return np.array([self.parameter.log_density(each, u) for each in self._priors])

@@ -1,0 +1,267 @@
+"""How a claim on a Bayes factor stands at the baseline and under each perturbation."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from raobust.analysis.claim_monitor import (
+    ERRORS_TO_CLEAR,
+    ERRORS_TO_SETTLE,
+    FAILS,
+    HOLDS,
+    OPEN,
+    ClaimMonitor,
+    ClaimValues,
+)
+from raobust.analysis.factors.evidence import Evidence, check
+from raobust.analysis.factors.reweighting import Sides
+from raobust.arrays import Array
+from raobust.diagnostics.convergence import baseline_convergence
+from raobust.diagnostics.reliability import UNCONVERGED, assess_reweighted_scan
+from raobust.engine.figures import REFIT, REWEIGHT, Figures
+from raobust.engine.refit.refitter import Refitter
+from raobust.engine.reweight import Reweighter
+from raobust.engine.scan.changed_prior import Parts, take_apart
+from raobust.engine.scan.parameter import Parameter, Prior
+from raobust.engine.scan.scan import Scan
+from raobust.errors import RaobustError
+from raobust.estimators.kernel import one_blas_thread
+from raobust.estimators.status import ENOUGH_DRAWS, OK, UNRELIABLE
+from raobust.model.claims import Claim
+from raobust.model.selection import Selection
+from raobust.perturb.changes import Change
+
+_ROW = [("log", float), ("mcse", float), ("status", int), ("effective", float), ("method", int)]
+_REFITS_PAST_VERDICT, _SCANS_KEPT = 8, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """Of `m` changes."""
+
+    parts: list[Parts | None]
+    """None where a change leaves no Bayes factor."""
+    table: Array
+    tried: set[int]
+    """The rows that have had a scan of their own."""
+
+
+class FactorMonitor(ClaimMonitor):
+    """A factor is no posterior mean, so it has its own draws: a scan of its parameter.
+
+    A change to that parameter's prior needs nothing more. Any other reweights the scan or, where
+    that fails, gets a scan of its own.
+    """
+
+    def __init__(self, refitter: Refitter, claim: Claim, column: int) -> None:
+        super().__init__(refitter.reweighter, claim, column)
+        assert claim.hypothesis is not None
+        self._hypothesis, fit = claim.hypothesis, refitter.reweighter.fit
+        self._parameter = Parameter.named(fit, claim.hypothesis.name)
+        check(self._parameter, self._hypothesis, self._parameter.prior)
+        self._refitter = refitter.watching(Reweighter(fit, Selection()))
+        self._by_limits: dict[tuple[float, float], Evidence] = {}
+        self._on_paths: list[tuple[str, float, Evidence]] = []
+        self._found: WeakKeyDictionary[Figures, Factors] = WeakKeyDictionary()
+        with one_blas_thread():
+            self._evidence(self._parameter.prior).factors([self._parameter.prior])
+        self._judge_baseline()
+
+    def alone(self, reweighter: Reweighter) -> "FactorMonitor":
+        """A search may sample further, which must not move the figures that are known."""
+        other = copy.copy(self)
+        other._found = WeakKeyDictionary()
+        return other
+
+    @property
+    def margin(self) -> float:
+        """There is none: a prior can move the factor and leave the posterior where it is."""
+        return np.nan
+
+    def methods(self, figures: Figures) -> Array:
+        return self._factors(figures).table["method"]
+
+    @np.errstate(all="ignore")
+    def under(self, figures: Figures) -> ClaimValues:
+        """As for any claim, on the scale of the factor's logarithm."""
+        claim, table = self.claim, self._factors(figures).table
+        error, ok = table["mcse"], table["status"] == OK
+        gap = claim.gap(table["log"])
+        move = np.abs(table["log"] - self._baseline.table["log"])
+        cleared = (gap - ERRORS_TO_CLEAR * error > move) & (table["effective"] > ENOUGH_DRAWS)
+        holds = np.where(ok, gap > ERRORS_TO_SETTLE * error, cleared)
+        fails = ok & (gap < -ERRORS_TO_SETTLE * error)
+        standing = np.select([bool(self.doubt), holds, fails], [OPEN, HOLDS, FAILS], OPEN)
+        # The claim's sign and direction differ for BF01.
+        value = np.exp(claim.sign * claim.direction * table["log"])
+        return ClaimValues(value, value * error, gap, error, table["status"].copy(), standing)
+
+    def settle(self, refitter: Refitter, figures: Figures, rows: Iterable[int] | None) -> None:
+        """Give rows that are not `ok` a scan of their own, unless a neighbour's serves."""
+        found = self._factors(figures)
+        with refitter.interruptible():
+            for row in range(len(figures)) if rows is None else rows:
+                wanted = refitter.everything or found.table["status"][row] != OK
+                if wanted and not self.doubt and not self._borrow(figures, row):
+                    self._refit(figures, row)
+
+    def decide_baseline(self) -> None:
+        """Sample more, while the baseline's factor is too near its bound."""
+        prior = self._parameter.prior
+        while not self.doubt and self.baseline.standing[0] == OPEN:
+            if not self._evidence(prior).sharpen([prior], closely=True):
+                return
+            self._judge_baseline()
+
+    def decide(self, figures: Figures, rows: Array) -> None:
+        """Work on the rows that leave the claim open, the worst first, until one overturns it."""
+        found = self._factors(figures)
+
+        def waiting(*, ok: bool, past_verdict: int = 0) -> Iterator[int]:
+            now = self.under(figures)
+            own = rows[(now.status[rows] == OK) == ok]
+            for place, row in enumerate(own[np.argsort(now.gap[own])].tolist()):
+                now = self.under(figures)
+                undecided = now.standing[row] == OPEN and FAILS not in now.standing[rows]
+                if undecided or place < past_verdict:
+                    yield row
+
+        # The worst rows are the ones that a report shows.
+        self.settle(self._refitter, figures, waiting(ok=False, past_verdict=_REFITS_PAST_VERDICT))
+        for row in waiting(ok=True):
+            parts = found.parts[row]
+            assert parts is not None
+            evidence = self._evidence(parts.prior)
+            while self.under(figures).standing[row] == OPEN and row not in found.tried:
+                if evidence.sharpen([parts.prior], closely=True):
+                    self._judge_baseline()
+                    self._reweigh(figures, np.flatnonzero(found.table["method"] != REFIT))
+                else:
+                    self._refit(figures, row)
+
+    def _evidence(self, prior: Prior) -> Evidence:
+        """With a model, one scan serves every prior."""
+        parameter = self._parameter.within(prior)
+        if parameter.limits not in self._by_limits:
+            scan = Scan(self._refitter, parameter, self._hypothesis.text)
+            self._by_limits[parameter.limits] = Evidence(scan, self._hypothesis)
+        return self._by_limits[parameter.limits]
+
+    def _judge_baseline(self) -> None:
+        prior, name = self._parameter.prior, self._parameter.name
+        evidence = self._evidence(prior)
+        factor = evidence.factor(prior)
+        row = (factor.log, factor.mcse, factor.status, 0, REWEIGHT)
+        self._baseline, self.doubt = Factors([None], np.array([row], _ROW), set()), ""
+        if baseline_convergence(self._fit).state == "failed":
+            self.doubt = UNCONVERGED
+        elif factor.status != OK:
+            remedy = evidence.scan.remedy
+            self.doubt = (
+                f"the Bayes factor needs values of {name} where draws are few or none. "
+                f"{remedy.removesuffix('.')}"
+            )
+
+    def _factors(self, figures: Figures) -> Factors:
+        if figures is self.unchanged:
+            return self._baseline
+        if figures not in self._found:
+            parts = [self._parts(figures.change(row)) for row in range(len(figures))]
+            table = np.array([(np.nan, np.nan, UNRELIABLE, 0, REWEIGHT)] * len(figures), _ROW)
+            self._found[figures] = Factors(parts, table, set())
+            priors = list({id(x.prior): x.prior for x in parts if x}.values())
+            with one_blas_thread():
+                if not self.doubt:
+                    self._evidence(self._parameter.prior).reach(priors)
+                    self._judge_baseline()
+                self._reweigh(figures, np.arange(len(figures)))
+        return self._found[figures]
+
+    def _parts(self, change: Change) -> Parts | None:
+        try:
+            parts = take_apart(self._parameter, change)
+            check(self._parameter, self._hypothesis, parts.prior)
+        except RaobustError as error:
+            why = str(error).removesuffix(".")
+            self._refitter.note(f"{self.claim.text} has no value under {change.label}: {why}.")
+            return None
+        return parts
+
+    def _reweigh(self, figures: Figures, rows: Array) -> None:
+        """From the baseline's scan."""
+        found, groups = self._found[figures], dict[Evidence, list[int]]()
+        for row in rows.tolist():
+            if parts := found.parts[row]:
+                groups.setdefault(self._evidence(parts.prior), []).append(row)
+        blind = figures.reliability().misses_mass
+        for evidence, own in groups.items():
+            found.table[own] = _judged(evidence, [found.parts[x] for x in own], blind[own])
+
+    def _borrow(self, figures: Figures, row: int) -> bool:
+        """Settle a point of a path from the scan of another point, where its weights allow."""
+        found, about = self._found[figures], figures.about
+        parts, misses = found.parts[row], figures.reliability(slice(row, row + 1)).misses_mass[0]
+        for path, eps, evidence in self._on_paths[::-1] if parts and parts.rest else ():
+            # A scan that stopped short of this point did not visit its missing mass either.
+            if path == about["path"][row] and (not misses or eps >= about["eps"][row]):
+                (judged,) = _judged(evidence, [parts], np.zeros(1, bool))
+                if judged["status"] == OK:
+                    found.table[row] = judged
+                    return True
+        return False
+
+    def _refit(self, figures: Figures, row: int) -> None:
+        found = self._found[figures]
+        parts, tried = found.parts[row], row in found.tried
+        found.tried.add(row)
+        if tried or parts is None or parts.rest is None:
+            return
+        scan = self._evidence(parts.prior).scan.changed(parts.rest, figures.title(row))
+        if scan is None:
+            return
+        evidence = Evidence(scan, self._hypothesis)
+        evidence.reach([parts.prior])
+        while True:
+            factor = evidence.factor(parts.prior)
+            if factor.status <= found.table["status"][row]:
+                found.table[row] = (factor.log, factor.mcse, factor.status, 0, REFIT)
+            near = not abs(self.claim.gap(np.array(factor.log))) > ERRORS_TO_CLEAR * factor.mcse
+            if not ((near or factor.status != OK) and evidence.sharpen([parts.prior], near)):
+                break
+        if (path := figures.about["path"][row]) is not None:
+            eps = float(np.nan_to_num(figures.about["eps"][row], nan=1.0))
+            self._on_paths = [*self._on_paths[-_SCANS_KEPT:], (path, eps, evidence)]
+
+
+def _judged(evidence: Evidence, parts: list[Parts | None], misses_mass: Array) -> Array:
+    """Rows from one scan: its factor under each one's prior, and then the rest of its change."""
+    changes = [each for each in parts if each]
+    method = REWEIGHT if evidence.scan.under is None else REFIT
+    by_prior = {id(each.prior): each.prior for each in changes}
+    factors = {key: evidence.factor(prior)[:3] for key, prior in by_prior.items()}
+    table = np.array([(*factors[id(each.prior)], 0, method) for each in changes], _ROW)
+    rows = [row for row, each in enumerate(changes) if each.rest]
+    if rows:
+        shifts, own = Sides(evidence).shifts([changes[row] for row in rows]), table[rows]
+        blind = misses_mass[rows] | [_widens(evidence, changes[row]) for row in rows]
+        own["log"] += shifts.log
+        own["mcse"] = np.hypot(own["mcse"], shifts.mcse)
+        own["effective"] = shifts.effective * (own["status"] == OK) * ~blind
+        own["status"] = assess_reweighted_scan(own["status"], own["mcse"], shifts.grade, blind)
+        table[rows] = own
+    return table
+
+
+def _widens(evidence: Evidence, parts: Parts) -> bool:
+    """Under a distant null, other parameters may press on bounds that the baseline's never near."""
+    assert parts.rest is not None
+    scan = evidence.scan
+    return scan.can_sample and any(
+        np.any(each.bounds[0] < site.bounds[0]) or np.any(each.bounds[1] > site.bounds[1])
+        for name, edit in parts.rest.edits.items()
+        for each in edit.replacements
+        if each.bounds is not None and (site := scan.fit.sites[name])
+    )
