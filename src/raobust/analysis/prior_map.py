@@ -21,10 +21,9 @@ from raobust.engine.reweight import Reweighter
 from raobust.errors import RaobustError, UnsupportedError
 from raobust.estimators.status import OK
 from raobust.io.load import as_fit
-from raobust.model.claims import Claim, read_claim
+from raobust.model.claims import read_claim
 from raobust.model.fit import Fit
 from raobust.model.inputs import Input, shared
-from raobust.model.selection import Selection
 from raobust.perturb.borrowing import is_mixture
 from raobust.perturb.candidates import Candidate, candidate
 from raobust.perturb.swaps import swap_change
@@ -43,6 +42,10 @@ class PriorMap(Result):
     """The two hyperparameters of the fitted prior."""
     _direction: int
     _gaps: Array
+
+    @property
+    def _further(self) -> dict[str, pd.DataFrame]:
+        return {"line": self.line, "baseline": pd.DataFrame([self.baseline])}
 
     @property
     def _cells(self) -> pd.DataFrame:
@@ -74,21 +77,26 @@ def prior_map(
     `rb.prior_map(fit, claim, "effect", mu=[-1, 0, 1], sigma=[0.5, 1, 2])`. A refit of one cell
     also serves its neighbours. The other arguments are as for `rb.sensitivity`.
     """
+    return map_over(fit, claim, name, axes, refit, max_refits, seed)
+
+
+def map_over(
+    fit: Fit,
+    claim: str,
+    name: str,
+    axes: Mapping[str, ArrayLike],
+    refit: Refit,
+    max_refits: int | None,
+    seed: int | None,
+) -> PriorMap:
+    """With the axes apart, so that they may have any names."""
     fit = as_fit(fit)
     if len(axes) != 2 or not isinstance(name, str):
         raise RaobustError(
             "Give a variable's name and values for exactly two of its hyperparameters, as in "
             "rb.prior_map(fit, claim, 'effect', mu=[-1, 0, 1], sigma=[0.5, 1, 2])."
         )
-    refitter = Refitter(Reweighter(fit, Selection()), refit, max_refits, seed)
-    return map_of(refitter, read_claim(claim, fit.selector), Input.named(fit, name), axes)
-
-
-def map_of(
-    refitter: Refitter, read: Claim, source: Input, axes: Mapping[str, ArrayLike]
-) -> PriorMap:
-    """Within a refitter's budget."""
-    fit = refitter.reweighter.fit
+    read, source = read_claim(claim, fit.selector), Input.named(fit, name)
     mixed = is_mixture(source.site)
     # A mixture's argument with no number is its first component's.
     keys = [f"{x}1" if mixed and f"{x}1" in source.some_arguments else x for x in axes]
@@ -100,7 +108,7 @@ def map_of(
         raise RaobustError(f"A map has at most {_MOST_CELLS:,} cells, not {len(x) * len(y):,}.")
     cells = [dict(zip(axes, each, strict=True)) for each in product(x.tolist(), y.tolist())]
     reweighter = Reweighter(fit, read.quantities)
-    refitter = refitter.watching(reweighter)
+    refitter = Refitter(reweighter, refit, max_refits, seed)
     build = _mixture_with if mixed else with_hyperparameters
     changes = [swap_change(build(source, dict(zip(keys, x.values(), strict=True)))) for x in cells]
     figures = reweighter.run(changes)

@@ -30,6 +30,11 @@ class Result:
         """The figures as a tidy table. docs/results.md describes the columns."""
         return self._rows.copy()
 
+    @property
+    def _further(self) -> dict[str, pd.DataFrame]:
+        """The other tables that its JSON holds."""
+        return {}
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the result, on new axes unless some are given."""
         from raobust.plots.results import plot_result

@@ -1,22 +1,15 @@
 """`raobust compare`: how far apart two sets of draws are."""
 
-import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from raobust.cli import options
-from raobust.cli.outputs import check_outputs, show
+from raobust.cli.outputs import FIGURES, check_outputs, show, write_figure
 from raobust.cli.reading import find_files, refuse_unused
 from raobust.cli.streams import output_diverted
 from raobust.errors import RaobustError
-from raobust.report.files import write_whole
-
-if TYPE_CHECKING:
-    from raobust.analysis.results import Result
-
-_FIGURES = (".png", ".svg", ".pdf")
 
 
 def compare(
@@ -34,9 +27,7 @@ def compare(
     imputations: options.Imputations = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
-    out: Annotated[
-        Path | None, options.option("--out", "FILE.png", "Write a figure: .png, .svg or .pdf.")
-    ] = None,
+    out: options.Figure = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure how far apart two sets of draws are."""
@@ -50,7 +41,7 @@ def compare(
 
     sides = [find_files([each]) for each in fits]
     inputs = [*sides[0], *sides[1]]
-    check_outputs({"--out": out}, inputs, _FIGURES)
+    check_outputs({"--out": out}, inputs, FIGURES)
     refuse_unused(inputs, encoding, decimal)
     reading: dict[str, Any] = {
         "log_likelihood": log_likelihood,
@@ -64,14 +55,5 @@ def compare(
         first, second = (load(files, **reading) for files in sides)
         result = compare_draws(first, second, var)
         if out is not None:
-            write_whole(out, _figure(result, out.suffix[1:].lower()), inputs)
+            write_figure(result, out, inputs)
     show(result, as_json, [] if out is None else [out])
-
-
-def _figure(result: "Result", kind: str) -> bytes:
-    from matplotlib.figure import Figure
-
-    figure, data = Figure(layout="constrained"), io.BytesIO()
-    result.plot(figure.subplots())
-    figure.savefig(data, format=kind, dpi=130, bbox_inches="tight")
-    return data.getvalue()

@@ -11,6 +11,11 @@ def option(flag: str, value: str, text: str) -> Any:
     return typer.Option(flag, metavar=value, help=text, show_default=False)
 
 
+Texts = list[str] | None
+Plan = Annotated[
+    Path | None, option("--plan", "FILE.toml", "Take the whole analysis from this file.")
+]
+Figure = Annotated[Path | None, option("--out", "FILE.png", "Write a figure: .png, .svg or .pdf.")]
 Var = Annotated[
     list[str] | None,
     option("--var", "NAME", "A variable or expression to watch. Repeatable. Default: parameters."),

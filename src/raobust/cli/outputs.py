@@ -1,5 +1,6 @@
 """Where a result goes: the terminal, and the files that were asked for."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from raobust.analysis.results import Result
 
 PAGES = (".html", ".htm", ".tex", ".md")
+FIGURES = (".png", ".svg", ".pdf")
 
 
 def check_outputs(
@@ -60,6 +62,18 @@ def deliver(
         show(result, as_json, written)
     if page is None and not as_json:
         say("\nFor the full report, with plots, add --out report.html")
+
+
+def write_figure(result: "Result", path: Path, inputs: Iterable[Path]) -> None:
+    """All of a result's panels, in the format that the file's ending names."""
+    from matplotlib.figure import Figure
+
+    from raobust.plots.results import fill
+
+    figure, data = Figure(), io.BytesIO()
+    fill(figure, result)
+    figure.savefig(data, format=path.suffix[1:].lower(), dpi=130, bbox_inches="tight")
+    write_whole(path, data.getvalue(), inputs)
 
 
 def show(result: "Result", as_json: bool, written: Iterable[Path] = ()) -> None:

@@ -1,4 +1,4 @@
-"""A pre-specified audit, as a TOML file. Reading one runs nothing and opens no other file."""
+"""A pre-specified analysis, as a TOML file. Reading one runs nothing and opens no other file."""
 
 import glob
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from raobust.cli.model_file import split_model
+from raobust.cli.questions import KEYS, checked_question
 from raobust.cli.request import Request
 from raobust.cli.statements import read_named
 from raobust.distributions.notation.parser import parse_distribution
@@ -20,13 +21,13 @@ _KEYS_OF_FLAGS = {"try": "alternatives", "var": "var_names", "fit": "sources", "
 _OUTPUT_FLAGS = ("out", "json", "save", "csv", "save-fit", "fail-on-fragile", "scheduler")
 
 
-def read_plan(path: Path) -> Request:
+def read_plan(path: Path, command: str = "audit") -> Request:
     """The checked request, with its files named from the plan's folder."""
     path = Path(os.path.expanduser(path))
     check_file(path)
     try:
         request = Request(**_settings(_table(path), path.parent), plan=path)
-        request.check()
+        request.check(command)
     except RaobustError as error:
         raise RaobustError(f"{path}: {error}") from error
     return request
@@ -153,6 +154,24 @@ def _bounds(key: str, value: Any) -> list[str]:
     return [f"`{name}`={lower},{upper}" for name, (lower, upper) in value.items()]
 
 
+def _question(key: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise _wrong(key, f"one table, headed [{key}]", value)
+    table: dict[str, Any] = {}
+    for name, each in value.items():
+        if name in KEYS[key]:
+            table[name] = (_texts if name == "priors" else _text)(f"{name} in [{key}]", each)
+        elif name in _READERS:
+            raise _bad_entry(key, name, "")
+        elif key != "prior_map":
+            raise unknown_name(f"key of [{key}]", name, KEYS[key])
+        elif isinstance(each, str) or (isinstance(each, list) and all(map(_is_number, each))):
+            table.setdefault("axes", {})[name] = each
+        else:
+            raise _wrong(f"{name} in [{key}]", "a list of numbers", each)
+    return checked_question(key, table, in_plan=True)
+
+
 def _is_number(value: Any) -> bool:
     # TOML's integers have 64 bits, though tomllib reads longer ones.
     return type(value) is float or (type(value) is int and value.bit_length() <= 64)
@@ -172,6 +191,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("defaults", "skip"), _texts),
     "priors": _priors,
     "bounds": _bounds,
+    **dict.fromkeys(KEYS, _question),
     **dict.fromkeys(("derived", "labels"), _named),
     "ci_prob": _number,
     **dict.fromkeys(("format", "seed", "max_refits", "draws", "imputations"), _whole),

@@ -1,8 +1,9 @@
-"""What an audit was asked to do, whether by flags or by a plan."""
+"""What a command was asked to do, whether by flags or by a plan."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from raobust.errors import RaobustError, unknown_name
 from raobust.limits import MIN_DRAWS
@@ -12,6 +13,8 @@ EXAMPLE_CLAIMS = {
     "bacteria": ("P(drug < 0) > 0.9", "P(week < 0) > 0.9"),
 }
 CHAINS = 4
+QUESTIONS = {"any_prior": "any-prior", "prior_map": "prior-map", "bayes_factor": "bayes-factor"}
+"""A plan's tables for analyses other than the audit, and the command that runs each."""
 _RANGES = {"seed": (0, 2**32 - 1), "max_refits": (0, 10**6), "draws": (MIN_DRAWS // CHAINS, 10**6)}
 _FLAGS = {
     "sources": "a file name",
@@ -22,7 +25,7 @@ _FLAGS = {
     "labels": "--label",
 }
 _ALWAYS = {"alternatives", "claims", "groups", "var_names", "seed", "max_refits", "plan"}
-_ALWAYS |= {"derived", "labels", "ci_prob", "defaults", "skip"}
+_ALWAYS |= {"derived", "labels", "ci_prob", "defaults", "skip", *QUESTIONS}
 _READING = {"sources", "bounds", "circular", "encoding", "decimal"}
 _STORED = {*_READING, "log_likelihood", "log_prior"}
 # Each way to come by a fit, with the other settings that it uses.
@@ -65,6 +68,9 @@ class Request:
     decimal: str | None = None
     seed: int | None = None
     max_refits: int | None = None
+    any_prior: Mapping[str, Any] | None = None
+    prior_map: Mapping[str, Any] | None = None
+    bayes_factor: Mapping[str, Any] | None = None
     plan: Path | None = None
 
     @property
@@ -85,9 +91,9 @@ class Request:
         """A setting as the user wrote it: a plan's key, or a flag."""
         return key if self.plan else _FLAGS.get(key, "--" + key.replace("_", "-"))
 
-    def check(self) -> None:
+    def check(self, command: str = "audit") -> None:
         """Refuse settings that conflict or would be ignored, and text that cannot be read."""
-        self._check_mode()
+        self._check_mode(command)
         for key, (least, most) in _RANGES.items():
             value = getattr(self, key)
             if value is not None and not least <= value <= most:
@@ -109,14 +115,15 @@ class Request:
         for text in self.all_claims:
             check_claim(text)
 
-    def _check_mode(self) -> None:
+    def _check_mode(self, command: str) -> None:
         mode = next((key for key in _MODES if key in self.given), None)
         if mode is None:
+            lack = f"There is nothing to {'audit' if command == 'audit' else 'analyse'}."
             raise RaobustError(
-                'There is nothing to audit. Add the fit, as in sources = ["fit.nc"].'
+                f'{lack} Add the fit, as in sources = ["fit.nc"].'
                 if self.plan
-                else "There is nothing to audit. Name a fit, as in `raobust audit fit.nc`, or "
-                "try `raobust audit --example eight-schools`."
+                else f"{lack} Name a fit, as in `raobust {command} fit.nc`, or try "
+                f"`raobust {command} --example eight-schools`."
             )
         for key in self.given:
             if key not in {mode, *_MODES[mode], *_ALWAYS}:

@@ -1,8 +1,8 @@
-"""From a checked request to a finished audit."""
+"""From a checked request to a fit, and to a finished audit."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -44,14 +44,15 @@ def find_inputs(request: Request, scheduler: str | None) -> tuple[list[Path], li
     return sources, [*sources, *others]
 
 
-def run(
+@contextmanager
+def opened_fit(
     request: Request,
     sources: Sequence[Path],
     inputs: Sequence[Path],
-    save_fit: Path | None,
-    scheduler: str | None,
-    with_estimates: bool,
-) -> Audit:
+    save_fit: Path | None = None,
+    scheduler: str | None = None,
+) -> Iterator[Fit]:
+    """The fit, for as long as its model's folder and any cluster are at hand."""
     with ExitStack() as stack:
         if scheduler is not None:
             stack.enter_context(connected(scheduler))
@@ -64,6 +65,18 @@ def run(
             fit = _stored(request, sources, model)
         as_fit(fit).files = tuple(inputs)
         add_derived(as_fit(fit), request.derived or {})
+        yield fit
+
+
+def run(
+    request: Request,
+    sources: Sequence[Path],
+    inputs: Sequence[Path],
+    save_fit: Path | None,
+    scheduler: str | None,
+    with_estimates: bool,
+) -> Audit:
+    with opened_fit(request, sources, inputs, save_fit, scheduler) as fit:
         result = audit(
             fit,
             request.var_names,

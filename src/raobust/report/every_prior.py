@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from raobust.plots.wording import counted, distance_text, estimate, listed, number
+from raobust.plots.wording import counted, distance_text, estimate, listed, number, statistic
 
 FACTOR_HEADER = ("Prior", "BF10", "BF01")
+_MAP_ROWS, _MAP_COLUMNS = 12, 6
 
 
 def any_prior_sentences(row: Any) -> Iterator[str]:
@@ -58,6 +60,37 @@ def map_sentence(cells: pd.DataFrame) -> str:
         f"Of {counted(len(cells), 'prior')} on {first.variable}, by {first.x_name} and "
         f"{first.y_name}, the claim {listed(parts)}."
     )
+
+
+def map_cells(cells: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
+    """A header and rows, evenly thinned to fit a terminal, and which rows are wholly `ok`."""
+    x, y = (_thinned(cells[key], most) for key, most in (("x", _MAP_ROWS), ("y", _MAP_COLUMNS)))
+    shown, first = cells[cells["x"].isin(x) & cells["y"].isin(y)], next(cells.itertuples())
+
+    def cell(row: Any) -> str:
+        marks = {"holds": "", "fails": " x", "open": " ~"}
+        return number(row.value, row.bound) + (marks[row.standing] if row.status == "ok" else "?")
+
+    header = [first.x_name, *(f"{first.y_name}={number(each)}" for each in y)]
+    lines = [own for _, own in shown.groupby("x")]
+    rows = [[number(own["x"].iloc[0]), *map(cell, own.itertuples())] for own in lines]
+    return header, rows, [bool((own["status"] == "ok").all()) for own in lines]
+
+
+def map_key(cells: pd.DataFrame) -> str:
+    first = next(cells.itertuples())
+    whole = cells["x"].nunique() <= _MAP_ROWS and cells["y"].nunique() <= _MAP_COLUMNS
+    return (
+        f"Each figure is the {statistic(first.claim)}. x: the claim fails; ~: too close to call; "
+        f"?: not reliable. The fitted prior has {first.x_name} = {first.x_baseline:g} and "
+        f"{first.y_name} = {first.y_baseline:g}. The full table (.to_frame(), --csv) has "
+        f"{'the errors' if whole else 'every cell, with its error'}."
+    )
+
+
+def _thinned(values: pd.Series, most: int) -> np.ndarray:
+    levels = np.unique(values)
+    return levels[np.unique(np.linspace(0, len(levels) - 1, most).round().astype(int))]
 
 
 def factor_cells(rows: pd.DataFrame) -> list[list[str]]:

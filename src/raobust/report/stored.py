@@ -87,7 +87,7 @@ def json_parts(result: Result) -> Iterator[str]:
 
     An audit's has all that the summary and the page are made from. Any other has the same layout.
     """
-    tables = {"rows": result._rows, "claims": pd.DataFrame()}
+    tables = {"rows": result._rows, "claims": pd.DataFrame(), **result._further}
     small: dict[str, Any] = {"notes": list(result.notes), "convergence": asdict(result.convergence)}
     if isinstance(result, Audit):
         tables |= {"claims": result.claims, "claim_values": result.claim_values}

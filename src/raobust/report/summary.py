@@ -192,6 +192,9 @@ def _any_prior(result: AnyPrior) -> Iterator[Block]:
 def _prior_map(cells: pd.DataFrame) -> Iterator[Block]:
     yield Words("heading", f"Map of {cells['claim'].iloc[0]}")
     yield Words("text", every_prior.map_sentence(cells))
+    header, rows, trusted = every_prior.map_cells(cells)
+    yield Grid(header, 1, rows, trusted)
+    yield Words("aside", every_prior.map_key(cells))
 
 
 def _factors(rows: pd.DataFrame) -> Iterator[Block]:

@@ -43,6 +43,11 @@ class AnyPrior(Result):
     """The values `at` which the curve crosses the bound, and their `mcse`."""
     _baseline_prior: Density
 
+    @property
+    def _further(self) -> dict[str, pd.DataFrame]:
+        stretches = pd.DataFrame(self.holds_on, columns=["low", "high"], dtype=float)
+        return {"holds_on": stretches, "crossings": self.crossings, "curve": self.curve}
+
 
 def any_prior(
     fit: Fit,
