@@ -60,7 +60,7 @@ def plot_claim(
         value = wording.estimate(row.value, row.mcse, row.bound, row.status)
         notes.append(f"{value}\n{wording.standing(row, converged)}")
     ax.axvline(claim.value, color=INK, lw=0.8, label="baseline")
-    mark_bound(ax, claim.bound, direction, upright=True)
+    mark_bound(ax, claim.bound, direction, claim.claim, upright=True)
     style.name_rows(ax, [style.label(wording.title(row)) for row in rows.itertuples()])
     _write_beside(ax, notes)
     style.finish(ax, title, wording.statistic(claim.claim), columns=3)

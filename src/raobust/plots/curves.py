@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from raobust.arrays import Array
 from raobust.engine.figures import JOINT
@@ -59,7 +59,7 @@ def plot_tipping(ax: Axes, rows: pd.DataFrame, curve: pd.DataFrame, title: str =
         if row.outcome == "tips":
             mark: Look = {"color": colour, "mec": INK, "label": f"tips at {row.eps:.2g}"}
             ax.plot(row.eps, own["bound"].iloc[0], "X", markersize=9, zorder=5, **mark)
-    mark_bound(ax, curve["bound"].iloc[0], ranking.claim_direction(curve))
+    mark_bound(ax, curve["bound"].iloc[0], ranking.claim_direction(curve), rows["claim"].iloc[0])
     style.finish(
         ax, title, EPS, wording.statistic(rows["claim"].iloc[0]), columns=1 if title else 3
     )
@@ -75,7 +75,7 @@ def plot_fewest(ax: Axes, curve: pd.DataFrame, count: int | None, claim: str) ->
     if count:
         value, name = curve["value"].iloc[count - 1], f"overturned without {count:,}"
         ax.plot(count, value, "X", color=ORANGE, mec=INK, markersize=9, zorder=5, label=name)
-    mark_bound(ax, curve["bound"].iloc[0], ranking.claim_direction(curve))
+    mark_bound(ax, curve["bound"].iloc[0], ranking.claim_direction(curve), claim)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     x = "observations left out, the most adverse first"
     style.finish(ax, style.label(claim, 64), x, wording.statistic(claim))
@@ -113,13 +113,27 @@ def plot_falloff(ax: Axes, ranked: pd.DataFrame) -> None:
     style.finish(ax, "", "rank, the most influential first", "distance")
 
 
-def mark_bound(ax: Axes, bound: float, direction: int, upright: bool = False) -> None:
+def logarithmic(ax: Axes, name: str = "x") -> None:
+    """With plain numbers: at 1, 2 and 5 where there is room."""
+    (ax.set_xscale if name == "x" else ax.set_yscale)("log")
+    axis = ax.xaxis if name == "x" else ax.yaxis
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+    low, high = axis.get_view_interval()
+    if high < 300 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+
+
+def mark_bound(ax: Axes, bound: float, direction: int, claim: str, upright: bool = False) -> None:
     """The claim's bound, and a shade over the side where it fails. Draw it after the data."""
     line, span = (ax.axvline, ax.axvspan) if upright else (ax.axhline, ax.axhspan)
     line(bound, color=ORANGE, ls="--", lw=1, label=f"bound {wording.number(bound, digits=6)}")
-    low, high = ax.get_xlim() if upright else ax.get_ylim()
+    if wording.is_factor(claim):
+        logarithmic(ax, "x" if upright else "y")
+    scale = (ax.xaxis if upright else ax.yaxis).get_transform()
+    low, high, at = scale.transform([*(ax.get_xlim() if upright else ax.get_ylim()), bound])
     room = 0.08 * (high - low)
-    low, high = min(low, bound - room), max(high, bound + room)
+    low, high = scale.inverted().transform([min(low, at - room), max(high, at + room)])
     if direction:
         shade: Look = {"color": ORANGE, "alpha": 0.1, "lw": 0, "label": "claim fails"}
         span(bound, low if direction > 0 else high, **shade)

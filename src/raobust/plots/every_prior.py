@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
+from matplotlib.colors import CenteredNorm, LinearSegmentedColormap, LogNorm, Normalize
 from matplotlib.ticker import NullFormatter
 
 from raobust.plots import curves, style, wording
@@ -19,11 +19,11 @@ def plot_given(ax: Axes, row: Any, curve: pd.DataFrame) -> None:
     at, ok = curve["at"].to_numpy(float), curve["status"] == "ok"
     style.trace(ax, at, curve["value"], ok, curve["mcse"], color=BLUE, marker="")
     if at[0] > 0 and at[-1] > 50 * at[0]:
-        _logarithmic(ax)
+        curves.logarithmic(ax)
         ax.set_xlim(max(at[0], at[-1] / 1e4), at[-1])
     holds, bound = curve["holds"].to_numpy(bool), curve["bound"].iloc[0]
     above = (curve["value"].iloc[-1] > bound) == holds[-1]
-    curves.mark_bound(ax, bound, 1 if above else -1)
+    curves.mark_bound(ax, bound, 1 if above else -1, row.claim)
     title = f"{style.label(row.claim, 64)}, were {style.label(row.variable, 30, 1)} known"
     style.finish(ax, title, style.label(row.variable, 64), str(curve["of"].iloc[0]), columns=3)
 
@@ -38,7 +38,12 @@ def plot_map(ax: Axes, cells: pd.DataFrame) -> None:
     reach = np.abs(gap[ok]).max() if ok.any() else 1
     values = first.bound + first.direction * gap
     colours = _SIDES if first.direction > 0 else _SIDES.reversed()
-    mesh = ax.pcolormesh(*edges, values, cmap=colours, norm=CenteredNorm(first.bound, reach))
+    norm: Normalize = CenteredNorm(first.bound, reach)
+    if wording.is_factor(first.claim):
+        values = cells["value"].to_numpy(float).reshape(len(x), -1).T.clip(1e-99, 1e99)
+        fold = np.exp(np.abs(np.log(values[ok] / first.bound)).max(initial=0.1))
+        norm = LogNorm(first.bound / fold, first.bound * fold)
+    mesh = ax.pcolormesh(*edges, values, cmap=colours, norm=norm)
     ax.figure.colorbar(
         mesh, ax=ax, label=f"{wording.statistic(first.claim)} (blue: the claim holds)"
     )
@@ -87,15 +92,8 @@ def plot_factors(ax: Axes, rows: pd.DataFrame, title: str) -> None:
         ax.set_ylim(*limits)
         ax.yaxis.set_minor_formatter(NullFormatter())
     if rows["scale"].max() > 20 * rows["scale"].min():
-        _logarithmic(ax)
+        curves.logarithmic(ax)
     style.finish(ax, style.label(title, 64), "scale of the prior", "BF10", columns=3)
-
-
-def _logarithmic(ax: Axes, name: str = "x") -> None:
-    (ax.set_xscale if name == "x" else ax.set_yscale)("log")
-    axis = ax.xaxis if name == "x" else ax.yaxis
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(NullFormatter())
 
 
 def _cell_edges(ax: Axes, name: str, values: np.ndarray) -> np.ndarray:
@@ -103,7 +101,7 @@ def _cell_edges(ax: Axes, name: str, values: np.ndarray) -> np.ndarray:
     steps = np.diff(values)
     geometric = values[0] > 0 and values[-1] > 10 * values[0] and steps[-1] > 4 * steps[0]
     if geometric:
-        _logarithmic(ax, name)
+        curves.logarithmic(ax, name)
     padded = np.pad(np.log(values) if geometric else values, 1, "reflect", reflect_type="odd")
     edges = (padded[1:] + padded[:-1]) / 2
     return np.exp(edges) if geometric else edges

@@ -168,6 +168,11 @@ def statistic(claim: str) -> str:
     return called.get(found[1], "probability") if found else "value"
 
 
+def is_factor(claim: str) -> bool:
+    """Whether a claim's values belong on a logarithmic axis."""
+    return statistic(claim) == "Bayes factor"
+
+
 def measure_name(row: Any) -> str:
     """What a local measure is the rate of change of."""
     names = {

@@ -50,7 +50,9 @@ def claims(audit: Audit) -> Some:
                 "claim": claim,
                 "worst": worst,
                 "direction": ranking.claim_direction(values),
-                "place": _scale([claim.value, claim.bound, *ends]),
+                "place": _scale(
+                    [claim.value, claim.bound, *ends], log=wording.is_factor(claim.claim)
+                ),
             }
         )
     return Some(charts, len(audit.claims))
@@ -200,8 +202,12 @@ def _cell(rows: pd.DataFrame | None) -> dict[str, str]:
     return {"text": f"{sound:.2f}{'' if ok.all() else '+'}", "look": look}
 
 
-def _scale(values: list[float], margin: float = 8) -> Callable[[float], float]:
+def _scale(values: list[float], margin: float = 8, log: bool = False) -> Callable[[float], float]:
     """From a value to its place along a track, in percent."""
+    if log:
+        least = min(each for each in values if each > 0)
+        place = _scale(np.log(np.maximum(values, least)).tolist(), margin)
+        return lambda value: place(np.log(max(value, least)))
     known = [each for each in values if np.isfinite(each)] or [0.0]
     low, span = min(known), max(known) - min(known) or 1.0
     return lambda value: round(margin + (100 - 2 * margin) * (float(value) - low) / span, 2)

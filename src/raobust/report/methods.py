@@ -8,7 +8,7 @@ from raobust.analysis.audit.result import Audit
 from raobust.engine.figures import JOINT
 from raobust.plots import ranking
 from raobust.plots.table import level
-from raobust.plots.wording import counted, listed, printable
+from raobust.plots.wording import counted, is_factor, listed, printable
 from raobust.report.sentences import tally
 
 _LONGEST_NAME = 80
@@ -156,6 +156,11 @@ def _claims(audit: Audit) -> Iterator[str]:
         "under each of these changes, and fragile if a reliable estimate showed that one of them "
         "overturned it."
     )
+    if any(map(is_factor, audit.claims["claim"])):
+        yield (
+            "Each Bayes factor was computed from the marginal likelihood of its parameter, and "
+            "every change applied under both hypotheses."
+        )
     if any(cleared) and audit.convergence.state != "failed":
         yield (
             "An estimate that was not reliable counted in a claim's favour only if its weights had "

@@ -82,7 +82,9 @@ class Search:
             return False
         if not self.is_negligible(side):
             return True
-        if self.now.is_exact or self.now.failing[side]:
+        # The outermost cells are often too thin to show what those before them do.
+        sure = self.now.failing[self.now.failing | self.now.holding]
+        if self.now.is_exact or (len(sure) and sure[side]):
             return False
         if side not in self.far:
             self.far[side] = self._scout(side)

@@ -92,6 +92,7 @@ class FactorMonitor(ClaimMonitor):
         gap = claim.gap(table["log"])
         move = np.abs(table["log"] - self._baseline.table["log"])
         cleared = (gap - ERRORS_TO_CLEAR * error > move) & (table["effective"] > ENOUGH_DRAWS)
+        cleared &= table["status"] != UNRELIABLE  # Nothing bounds what such weights miss.
         holds = np.where(ok, gap > ERRORS_TO_SETTLE * error, cleared)
         fails = ok & (gap < -ERRORS_TO_SETTLE * error)
         standing = np.select([bool(self.doubt), holds, fails], [OPEN, HOLDS, FAILS], OPEN)
