@@ -1,4 +1,4 @@
-"""Local quadratic regression on cell means, with a bandwidth for each cell.
+"""Local polynomial regression on cell means, with a bandwidth for each cell.
 
 The bandwidth comes from the intersection of confidence intervals (Goldenshluger and Nemirovski,
 1997): it grows for as long as the fit agrees with every narrower one.
@@ -10,7 +10,10 @@ from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from raobust.arrays import Array
 
 _HALF_WIDTHS = np.array([2.5, 4, 6, 9, 13, 19, 28, 42, 63])
-_ERRORS_APART = 1.5
+# A narrow fit that is far out by chance would keep the bandwidth at its noisiest.
+_ERRORS_APART = np.linspace(3, 1.25, len(_HALF_WIDTHS))[:, None]
+# Cells differ in width, so a wide window is lopsided, and a quadratic through it is biased.
+_DEGREES = np.where(_HALF_WIDTHS < 25, 2, 3)
 
 
 def smoother(x: Array, y: Array, variance: Array, counts: Array) -> tuple[Array, Array]:
@@ -19,12 +22,11 @@ def smoother(x: Array, y: Array, variance: Array, counts: Array) -> tuple[Array,
     offsets = np.arange(-reach, reach + 1)
     near = np.arange(size)[:, None] + offsets
     inside, near = (near >= 0) & (near < size), np.clip(near, 0, size - 1)
+    steps, weights = x[near] - x[:, None], inside * counts[near]
     rows = np.array(
         [
-            _fit(
-                x[near] - x[:, None], inside * counts[near] * np.maximum(1 - (offsets / h) ** 2, 0)
-            )
-            for h in _HALF_WIDTHS
+            _fit(steps, weights * np.maximum(1 - (offsets / h) ** 2, 0), degree)
+            for h, degree in zip(_HALF_WIDTHS, _DEGREES, strict=True)
         ]
     )
     fits = (rows * y[near]).sum(axis=2)
@@ -38,11 +40,11 @@ def smoother(x: Array, y: Array, variance: Array, counts: Array) -> tuple[Array,
     return matrix, level < 1
 
 
-def _fit(steps: Array, weights: Array) -> Array:
-    """For each row, the coefficients that give the weighted quadratic's value at a step of 0."""
+def _fit(steps: Array, weights: Array, degree: int) -> Array:
+    """For each row, the coefficients that give the weighted polynomial's value at a step of 0."""
     weights = weights / weights.sum(axis=1, keepdims=True)
     steps = steps / np.sqrt((weights * steps**2).sum(axis=1, keepdims=True))
-    powers = np.stack([np.ones_like(steps), steps, steps**2], axis=1)
+    powers = np.polynomial.polynomial.polyvander(steps, degree).transpose(0, 2, 1)
     weighted = powers * weights[:, None]
-    inverse = np.linalg.inv(weighted @ powers.transpose(0, 2, 1) + 1e-12 * np.eye(3))
+    inverse = np.linalg.inv(weighted @ powers.transpose(0, 2, 1) + 1e-12 * np.eye(degree + 1))
     return (inverse[:, :1] @ weighted)[:, 0]
