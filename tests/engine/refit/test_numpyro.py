@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 import pytest
 from scipy import stats
 
+from raobust.engine.refit.ladder import SHORT_RUN, Start, climb
 from raobust.errors import RaobustError
 from raobust.model.backend import Potential, SiteChange, Target
 from tests.backends.numpyro_support import live
@@ -31,10 +32,14 @@ def location():
 
 
 @pytest.fixture(scope="module")
-def refit():
+def fit():
     mu, offset = np.random.default_rng(0).uniform([0.5, -1], [2, 1], (100, 2)).T
-    model, free = live(location, {"mu": mu, "part": mu + offset})
-    return partial(sample, as_fit(model, free))
+    return as_fit(*live(location, {"mu": mu, "part": mu + offset}))
+
+
+@pytest.fixture(scope="module")
+def refit(fit):
+    return partial(sample, fit)
 
 
 def prior(density, bounds):
@@ -173,3 +178,11 @@ def test_vector_and_multivariate_priors():
         (sampled["L"][:, 1, 0], stats.beta(1.5, 1.5, -1, 2)),
     ]:
         assert stats.kstest(values[::4], exact.cdf).pvalue > 0.001
+
+
+def test_a_run_that_passes_its_allowance_is_given_up_and_paid_for(fit):
+    start, charged = Start(np.zeros(fit.n), {}), []
+    runs = climb(fit, Target({}), start, SHORT_RUN, np.random.default_rng(0), charged.append, 1000)
+    with pytest.raises(RaobustError, match="more work"):
+        next(runs)
+    assert 1000 < sum(charged) <= 1000 + CHAINS

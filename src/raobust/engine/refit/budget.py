@@ -1,7 +1,9 @@
 """How much refitting one call may do."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from math import prod
+from math import inf, prod
 from numbers import Integral
 
 from raobust.errors import RaobustError
@@ -21,6 +23,8 @@ class Budget:
     refits: int = 0
     work: int = 0
     interrupted: bool = False
+    longest_run: float = inf
+    """The work at which a run under way is given up."""
 
     @classmethod
     def of(cls, fit: LoadedFit, max_refits: int | None) -> "Budget":
@@ -38,6 +42,19 @@ class Budget:
 
     def charge(self, work: int) -> None:
         self.work += work
+
+    @contextmanager
+    def at_most(self, work: int) -> Iterator[None]:
+        """Within this block, no run starts that is expected to pass so much further work.
+
+        One that turns out to take twice as much is given up.
+        """
+        whole, self.max_work = self.max_work, min(self.max_work, self.work + work)
+        self.longest_run = 2 * work
+        try:
+            yield
+        finally:
+            self.max_work, self.longest_run = whole, inf
 
 
 def whole_number(name: str, value: object) -> int:

@@ -218,7 +218,7 @@ class ChangedDensity:
         self._evaluate = compiled.bind(weights, plan.swaps)
         self.baseline = np.nan_to_num(coordinates.encode(x), posinf=0, neginf=0)
         """The typical baseline draws, in these coordinates."""
-        self.evaluations = 0
+        self.evaluations, self.most_evaluations = 0, np.inf
         # An infinite bound in a branch that is not taken can make a derivative NaN everywhere.
         own, gradient, _ = self._evaluate(x[:_PROBED_DRAWS], None)
         lost = np.isnan(gradient[np.isfinite(own)])
@@ -239,6 +239,8 @@ class ChangedDensity:
     def __call__(self, u: Array, *, gradient_only: bool = False) -> tuple[Array, Array]:
         """`-inf` wherever the density is undefined, and never a gradient that is not finite."""
         self.evaluations += len(u)
+        if self.evaluations > self.most_evaluations:
+            raise UnsupportedError("the run took more work than it was allowed")
         if len(u) <= self._rows:
             return self._of_block(u, gradient_only)
         blocks = (u[first : first + self._rows] for first in range(0, len(u), self._rows))

@@ -64,8 +64,12 @@ def climb(
     draws: int,
     rng: np.random.Generator,
     charge: Callable[[int], None],
+    longest: float = np.inf,
 ) -> Iterator[Run]:
-    """Runs of at least `draws` draws. Their work goes to `charge`, in gradient evaluations."""
+    """Runs of at least `draws` draws. Their work goes to `charge`, in gradient evaluations.
+
+    One that passes the `longest` work allowed ends in an error.
+    """
     model = fit.once(compiled_model)
     if model is None:
         yield _own_sampler(fit, target, start, draws, rng, charge)
@@ -79,14 +83,18 @@ def climb(
         # Compiling may have shown that the backend has no named families after all.
         if not model.swaps_hold(target, plan, take(fit.free, slice(0))):
             continue
-        for run in _rungs(fit, density, start, draws, rng):
+        density.most_evaluations = longest
+        try:
+            for run in _rungs(fit, density, start, draws, rng):
+                charge(density.evaluations)
+                density.evaluations = 0
+                if not run.fault and not model.swaps_hold(target, plan, run.free):
+                    break
+                yield run
+            else:
+                return
+        finally:
             charge(density.evaluations)
-            density.evaluations = 0
-            if not run.fault and not model.swaps_hold(target, plan, run.free):
-                break
-            yield run
-        else:
-            return
 
 
 def _rungs(

@@ -15,6 +15,7 @@ from scipy.special import softmax
 from raobust.arrays import Array, Draws
 from raobust.diagnostics.convergence import baseline_convergence
 from raobust.diagnostics.missing_mass import scouts
+from raobust.distributions.base import Density
 from raobust.engine.figures import REFIT, Figures
 from raobust.engine.refit.budget import Budget, whole_number
 from raobust.engine.refit.ladder import SHORT_RUN, Start, climb, compiled_model
@@ -31,6 +32,8 @@ from raobust.perturb.changes import Change, log_ratio, refit_target
 from raobust.progress import progress
 
 Refit: TypeAlias = bool | Literal["auto"]
+KnownRuns: TypeAlias = list[tuple[Density, Draws]]
+"""Draws of the model with another prior on one parameter, each after that prior."""
 _MOST_DISAGREEMENT = 5.0
 _SHARED_DRAWS = 25
 _SHARED_EFFECTIVE_DRAWS = 400
@@ -65,6 +68,8 @@ class Refitter:
         self.seed = whole_number("seed", 0 if seed is None else seed)
         self.reweighter, self.everything = reweighter, refit != "auto" and bool(refit)
         self.allowed, self.note = bool(refit), reweighter.note
+        self.known_runs: dict[str, KnownRuns] = {}
+        """For the parameters named here, what a scan starts from and adds its own runs to."""
         self._on_paths: list[tuple[str, float, PooledRun]] = []
         self._work_per_draw: dict[str, float] = {}
         if self.everything and not reweighter.fit.backend.can_sample:
@@ -79,6 +84,13 @@ class Refitter:
             for path, eps, run in self._on_paths
         ]
         return other
+
+    def draws_at_end(self, path: str | None) -> Draws | None:
+        """Those of a sound refit of a path's far end, if they are still kept."""
+        return next((run.free for x, eps, run in self._on_paths if (x, eps) == (path, 1)), None)
+
+    def has_run(self, title: str) -> bool:
+        return title in self._work_per_draw
 
     @property
     def possible(self) -> bool:
@@ -159,13 +171,13 @@ class Refitter:
         chains start in any mass that the baseline's draws never saw.
         """
         fit, budget, draws = self.reweighter.fit, self.budget, times * SHORT_RUN
-        again = title in self._work_per_draw
+        again = self.has_run(title)
         cost = draws * self._work_per_draw.get(title, min(self._work_per_draw.values(), default=0))
         size = draws * sum(x[0].size for x in fit.free.values())
         if not self.possible or budget.interrupted or (budget.is_spent and not again):
             return None
         target = refit_target(fit, change)
-        if target is None or size > _MOST_NUMBERS or cost > budget.max_work - budget.work:
+        if target is None or size > _MOST_NUMBERS or cost >= budget.max_work - budget.work:
             return None
         budget.refits += not again
         with self.interruptible(), progress(f"Sampling more: {title}", 1), suppress(Exception):
@@ -222,9 +234,9 @@ class Refitter:
         # Seeded by what is refitted, so that the order and the budget change no number.
         rng = np.random.default_rng([self.seed, zlib.crc32(title.encode(errors="replace")), draws])
         at_baseline, fault, began = log_ratio(fit, change), "", budget.work
-        for run in islice(
-            climb(fit, target, Start(at_baseline, far), draws, rng, budget.charge), rungs
-        ):
+        start = Start(at_baseline, far)
+        runs = climb(fit, target, start, draws, rng, budget.charge, budget.longest_run)
+        for run in islice(runs, rungs):
             at_refit = log_ratio(fit, change, run.free)
             if np.isnan(at_baseline).any() or np.isnan(at_refit).any():
                 raise RaobustError("the perturbed density is undefined at some draws")
