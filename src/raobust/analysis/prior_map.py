@@ -10,6 +10,7 @@ from contourpy import contour_generator
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from raobust.analysis.claim_monitor import OPEN
 from raobust.analysis.monitors import watch
 from raobust.analysis.results import Result
 from raobust.arrays import Array
@@ -29,7 +30,7 @@ from raobust.perturb.candidates import Candidate, candidate
 from raobust.perturb.swaps import swap_change
 from raobust.perturb.sweeps import hyperparameter, with_hyperparameters
 
-_MOST_CELLS = 2500
+_MOST_CELLS, _VAGUE = 2500, 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,6 +117,12 @@ def map_over(
     (monitor,) = watch(refitter, [read])
     monitor.settle(refitter, figures, None)
     found = monitor.under(figures)
+    if read.statistic in ("probability", "quantile"):
+        # A cell whose weight sits on a few draws beside the claim's line is `ok`, and yet vague.
+        usual = np.sqrt(read.threshold * (1 - read.threshold) / fit.n)
+        vague = (found.standing == OPEN) & (found.gap_mcse > _VAGUE * usual)
+        monitor.settle(refitter, figures, np.flatnonzero(vague))
+        found = monitor.under(figures)
     if monitor.doubt:
         reweighter.note(f"The claim cannot be judged: {monitor.doubt}.")
     elif short := int((found.status != OK).sum()):
