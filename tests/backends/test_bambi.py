@@ -71,6 +71,16 @@ def test_centred_intercept_and_dropped_offsets(mixed):
     assert not stored
 
 
+def test_the_centred_intercept_does_not_pass_for_the_stored_one():
+    model = bmb.Model("y ~ x", table())
+    fit = rb.load(fitted(model, draws=200), model=model)
+    with pytest.raises(rb.RaobustError, match="center_predictors=False"):
+        rb.bayes_factor(fit, "Intercept = 0", refit=False)
+    for name, centred in [("Intercept", True), ("x", False)]:
+        notes = rb.any_prior(fit, "P(x > 0) > 0.5", name, refit=False).notes
+        assert any("predictors at their means" in note for note in notes) == centred
+
+
 def test_labels_groupings_and_secondary_variables(mixed):
     before = mixed[0].copy(deep=True)
     tree, live, _, _ = unpack(*mixed)

@@ -11,9 +11,9 @@ from raobust.diagnostics.convergence import baseline_convergence
 from raobust.diagnostics.reliability import assess_scan
 from raobust.distributions.base import Density
 from raobust.engine.scan.parameter import Parameter, Prior
-from raobust.engine.scan.profile import outward
+from raobust.engine.scan.profile import Profile, outward
 from raobust.engine.scan.scan import Scan
-from raobust.errors import RaobustError
+from raobust.errors import RaobustError, UnsupportedError
 from raobust.estimators.status import UNRELIABLE
 from raobust.model.hypotheses import Hypothesis
 
@@ -46,6 +46,12 @@ class Factor(NamedTuple):
 
 def check(parameter: Parameter, hypothesis: Hypothesis, prior: Prior) -> None:
     """Refuse a prior under which there is no Bayes factor."""
+    if not parameter.is_as_stored:
+        raise UnsupportedError(
+            f"The prior of {parameter.name} is on another number than the fit shows under that "
+            "name, as for an intercept with centred predictors. In Bambi, fit the model with "
+            "center_predictors=False."
+        )
     if not prior.proper:
         raise RaobustError(
             f"{parameter.name} ~ {prior} is improper, so it gives no Bayes factor: any value could "
@@ -75,6 +81,7 @@ class Evidence:
         self.ends = np.select(past, [-np.inf, np.inf], parameter.to_line(ends))
         """The hypothesis's, on the line."""
         self._longer = list(_LONGER)
+        self._known: tuple[Profile, dict[int, tuple[Prior, Average, Average]]] = scan.profile, {}
 
     def factors(self, priors: Sequence[Density]) -> list[Factor]:
         """After sampling toward whatever these priors need."""
@@ -123,6 +130,14 @@ class Evidence:
 
     def averages(self, prior: Prior) -> tuple[Average, Average]:
         """Under the alternative, and under the null."""
+        if self._known[0] is not self.scan.profile:
+            self._known = self.scan.profile, {}
+        known = self._known[1]
+        if id(prior) not in known:
+            known[id(prior)] = prior, *self._averages(prior)
+        return known[id(prior)][1:]
+
+    def _averages(self, prior: Prior) -> tuple[Average, Average]:
         parameter, profile = self.scan.parameter, self.scan.profile
         edges, u = profile.grid(parameter.knots(prior), self.ends)
         masses = parameter.log_masses(prior, edges)

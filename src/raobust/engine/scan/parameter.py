@@ -105,6 +105,24 @@ class Parameter:
         return self.source.name
 
     @cached_property
+    def is_as_stored(self) -> bool:
+        """Whether its prior is on the very number that the fit shows under its name."""
+        source = self.source
+        stored = source.fit.draws.get(source.site.name)
+        if stored is None or np.shape(stored) != source.values.shape:
+            return True
+        own, shown = (np.asarray(x)[:, source.where] for x in (source.values, stored))
+        return bool(np.allclose(own, shown, rtol=1e-4, atol=1e-3 * own.std()))
+
+    @property
+    def caveat(self) -> str:
+        """A sentence, if its values are not those that are stored under its name."""
+        return (
+            f"{self.name} is here what its prior is set on, which differs from the stored draws "
+            "(in Bambi, it is the intercept with the predictors at their means)."
+        ) * (not self.is_as_stored)
+
+    @cached_property
     def draws(self) -> Array:
         """The baseline's, on the line."""
         return self.read(self.source.fit.free)
