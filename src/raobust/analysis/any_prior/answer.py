@@ -92,7 +92,7 @@ def answer(refitter: Refitter, claim: Claim, parameter: Parameter) -> AnyPrior:
     sharp = (
         now.crossings and max(x.error for x in now.crossings) < _SHARP_CROSSING * parameter.spread
     )
-    stretches = now.holds_on(0.5 if sharp else 2.0, to_end)
+    stretches = now.holds_on(0.5 if sharp else 2.0, to_end, search.level_ends())
     doubt = UNCONVERGED if convergence.state == "failed" else ""
     if quantities.heavy[DECIDING]:
         doubt = "the tails are too heavy for a mean, so claim a quantile or a probability"
@@ -201,9 +201,9 @@ def _notes(search: Search, status: str, doubt: str) -> list[str]:
     scan, now, parameter = search.scan, search.now, search.scan.parameter
     low, high = parameter.value(scan.profile.edges[[0, -1]])
     seen = f"{parameter.name} from {low:.3g} to {high:.3g}"
+    notes = [parameter.caveat] if parameter.caveat else []
     if doubt:
-        return [f"The claim cannot be judged: {doubt}."]
-    notes = []
+        return [f"The claim cannot be judged: {doubt}.", *notes]
     if abs(now.baseline[0]) <= _ERRORS_TO_SETTLE * now.baseline[1]:
         notes.append("At the baseline the claim is within Monte Carlo error of its bound.")
     if _open_ends(search) or not scan.can_sample or "unknown" in search.far.values():

@@ -145,9 +145,12 @@ class Conditional:
             found.append(Crossing(float(at), float(np.hypot(error, blur))))
         return found
 
-    def holds_on(self, errors: float, to_end: dict[int, bool]) -> list[tuple[float, float]]:
-        """The stretches of the line on which the gap clears zero by so many errors."""
+    def holds_on(
+        self, errors: float, to_end: dict[int, bool], granted: Array
+    ) -> list[tuple[float, float]]:
+        """The stretches on which the gap clears zero by so many errors, or is `granted` to."""
         room, ends = self.gap[0] - errors * self.error, self.profile.edges
+        room = np.where(granted, np.maximum(room, 1e-300), room)
         reach = [outward(x) * np.inf if to_end[x] else ends[x] for x in (0, -1)]
         turns, found = np.flatnonzero(np.diff(np.r_[False, room > 0, False])), []
 

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from raobust.analysis.any_prior.conditional import SUBJECT, SURE, Conditional, exact_gap
+from raobust.arrays import Array
 from raobust.engine.scan.parameter import Window
 from raobust.engine.scan.profile import outward
 from raobust.engine.scan.scan import Scan, WindowRun
@@ -16,7 +17,8 @@ Far = Literal["holds", "fails", "unknown"]
 _NEGLIGIBLE_LIKELIHOOD, _NEGLIGIBLE_SHARE = 1e-3, 0.1
 _MOST_SCOUTS, _LEAP, _FAR_ENOUGH = 5, 3.0, 6.0
 # Each further run's length in refits, and the multiple of its target that an error must pass.
-_LONGER = ((4, 1.0), (8, 1.0), (8, 1.0), (32, 1.6), (32, 1.6))
+_LONGER = ((4, 1.0), (8, 1.0), (8, 1.0), (32, 1.8), (64, 1.9))
+_REMOTE_ODDS = 1e8
 _CROSSING_ERROR, _RADIUS_ERROR, _LOG_ODDS_ERROR = 0.03, 0.015, 0.1
 
 
@@ -37,10 +39,17 @@ class Search:
             self._now = Conditional(self.scan, self._claim, self._exact)
         return self._now
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether the claim fails so far out that no run would settle its odds factor."""
+        return bool(self.now.failing.any() and self.now.log_odds[0] > np.log(_REMOTE_ODDS))
+
     def run(self) -> None:
         self.scan.walk(self._wants_more)
         for times, excess in _LONGER if self.scan.can_sample else ():
             if (place := self._least_known(excess)) is None:
+                break
+            if excess > 1 and self.is_remote:
                 break
             self.scan.focus(place[0], place[1] * self.scan.parameter.spread, times)
             self.scan.walk(self._wants_more)
@@ -56,6 +65,18 @@ class Search:
         gap, room = curve.values[0, cells], SURE * curve.error[cells]
         return bool((gap - room).max() <= (gap + room).min())
 
+    def level_ends(self) -> Array:
+        """The last cells of a plateau on which the claim holds, too thin to show it themselves."""
+        now, profile = self.now, self.scan.profile
+        found = np.zeros(len(now.u), bool)
+        for side in (0, -1) if self.scan.can_sample and not now.is_exact else ():
+            if self.is_level(side):
+                inner = profile.centres[profile.stretch(side, self.scan.plateau)[-1]]
+                out = outward(side) * (now.u - inner)
+                if now.holding[out > 0].any() and not now.failing[out > 0].any():
+                    found |= out > out[now.holding].max()
+        return found
+
     def is_negligible(self, side: int) -> bool:
         """Whether the likelihood has fallen so low that what lies beyond changes no figure."""
         now, past = self.now, self.now.beyond(side)
@@ -64,7 +85,7 @@ class Search:
             return False
         if now.is_exact and now.holding[past].all():
             return bool(height < _NEGLIGIBLE_SHARE)
-        if not now.failing.any():
+        if not (now.failing.any() and now.holding.any()):
             return bool(height < _NEGLIGIBLE_LIKELIHOOD)
         unseen = worst * now.posterior[0, past].sum()
         return bool(
