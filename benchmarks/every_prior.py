@@ -1,14 +1,17 @@
-"""`rb.any_prior` and `rb.bayes_factor` over repeated runs, against quadrature.
+"""`rb.any_prior`, `rb.bayes_factor` and claims on factors over repeated runs, against quadrature.
 
 Run from the project's root: python -m benchmarks.every_prior
 """
 
 import argparse
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import raobust as rb
+from raobust.examples import eight_schools
+from tests.conjugate import stored_schools
 from tests.profiles import CONFIDENT, Schools, TTest
 
 CLAIMS = ((Schools(), 0.8), (Schools(), 0.85), (Schools(), 0.88), (CONFIDENT, 0.975))
@@ -73,8 +76,34 @@ def bayes_factors(runs: int, model: bool) -> pd.DataFrame:
     return pd.concat(rows, ignore_index=True)
 
 
+def schools_factors(runs: int, model: bool) -> pd.DataFrame:
+    """A claim's value under deletions and other priors, in the whole model with its own refits."""
+    schools, rows = Schools(), []
+    names = eight_schools.exact_draws(100, 0)["log_likelihood"]["school"].to_numpy()
+    changes: dict[str, dict[str, Any]] = {
+        "mu ~ Normal(0, 20)": {"sigma": 20.0},
+        "mu ~ Normal(0, 2)": {"sigma": 2.0},
+        "tau ~ HalfNormal(2)": {"tau_prior": "HalfNormal(2)"},
+        "tau ~ HalfCauchy(25)": {"tau_prior": "HalfCauchy(25)"},
+    }
+    asked = list(changes)
+    changes |= {f"without y[{name}]": {"without": i} for i, name in enumerate(names)}
+    for null in ("mu", "tau"):
+        exact = [schools.factor(null=null, **each) for each in changes.values()]
+        for seed in range(runs):
+            fit = eight_schools.fit(seed=seed) if model else stored_schools(seed=seed)
+            claim = f"BF10({null} = 0) > {np.median(exact):.3f}"
+            audit = rb.audit(fit, [], claim, asked, defaults="observations", seed=seed)
+            found = audit.claim_values.set_index("label").loc[list(changes)]
+            wrong = np.where(exact > found["bound"], "fails", "holds") == found["standing"]
+            columns = {"ok": found["status"] == "ok", "error": np.log(found["value"] / exact)}
+            columns |= {"mcse": found["mcse"] / found["value"], "past": wrong}
+            rows.append(pd.DataFrame({"case": f"{null} = 0", "figure": "claim", **columns}))
+    return pd.concat(rows, ignore_index=True)
+
+
 def table(rows: pd.DataFrame) -> pd.DataFrame:
-    """Errors and coverage count `ok` figures only. `past` is a promise or bound that was false."""
+    """Errors and coverage count `ok` figures only. `past` is a false promise, bound or standing."""
     size = rows["error"].abs().where(rows["ok"])
     rows = rows.assign(size=size, covered=(size <= 2 * rows["mcse"]).where(rows["ok"]))
     return (
@@ -96,7 +125,9 @@ if __name__ == "__main__":
     runs = parser.parse_args().runs
     for model in (False, True):
         print("With the model" if model else "From stored draws")
-        print(
-            table(pd.concat([any_prior(runs, model), bayes_factors(runs, model)])).round(3),
-            flush=True,
+        parts = (
+            any_prior(runs, model),
+            bayes_factors(runs, model),
+            schools_factors(runs // 4, model),
         )
+        print(table(pd.concat(parts, ignore_index=True)).round(3), flush=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import raobust as rb
 from raobust.examples.datasets import dataset
@@ -38,6 +38,17 @@ class Schools:
         mean = weights @ y / precision
         logs = np.log(weights).sum(-1) - np.log(precision) - weights @ y**2 + precision * mean**2
         return mean, precision**-0.5, logs / 2
+
+    def factor(self, without=(), sigma=5.0, tau_prior=None, null="mu", power=1.0):
+        """BF10 against `mu = 0` or `tau = 0`, with mu integrated out in closed form."""
+        y, se = (np.delete(x, without) for x in self.data)
+        weights = power / (se**2 + self.tau[:, None] ** 2)
+        precision = weights.sum(-1) + sigma**-2
+        at_zero = (power * np.log(weights).sum(-1) - weights @ y**2) / 2
+        free = at_zero + ((weights @ y) ** 2 / precision - np.log(precision * sigma**2)) / 2
+        prior = rb.distribution(tau_prior or self.tau_prior).pdf(self.tau) * self.tau
+        first, second = (special.logsumexp(x, b=prior / prior.sum()) for x in (free, at_zero))
+        return np.exp(first - (second if null == "mu" else free[0]))
 
     def exact(self, level):
         """For `P(mu > 0) > level`: the crossing, the odds factor and the radius."""
