@@ -123,6 +123,27 @@ def test_stored_draws_give_a_true_bound():
     assert "model=model" in found.notes[0]
 
 
+def rounded_scale():
+    """A half-normal posterior, written with so few decimals that some draws are 0."""
+    draws = stats.halfnorm(0, 0.2).rvs((4, 1000), random_state=0).round(3)
+    return rb.load({"x": draws}, priors={"x": "HalfNormal(1)"})
+
+
+def test_draws_that_were_rounded_to_a_bound_do_not_bend_the_likelihood():
+    row, below = row_of(rb.any_prior(rounded_scale(), "P(x > 0.05) > 0.5", "x")), 0.1974
+    assert stats.halfnorm(0, 0.2).cdf(0.05) == pytest.approx(below, abs=1e-4)
+    assert row.outcome == "some_priors"
+    assert row.odds_factor == pytest.approx((1 - below) / below, abs=3 * row.odds_factor_mcse)
+    assert row.odds_factor_mcse < 0.3
+
+
+def test_curves_that_do_not_give_back_the_fit_promise_nothing(monkeypatch):
+    monkeypatch.setattr("raobust.engine.scan.parameter.off_the_bounds", lambda x, _: x)
+    found = rb.any_prior(rounded_scale(), "P(x > 0.05) > 0.5", "x")
+    assert (row_of(found).outcome, found.holds_on) == ("unknown", [])
+    assert "could not be recovered" in found.notes[0]
+
+
 def test_a_claim_that_fails_says_what_would_support_it():
     found = rb.any_prior(Schools().fit(), "P(mu > 0) < 0.8", "x")
     assert (row_of(found).outcome, found.prior) == ("fails_at_baseline", None)

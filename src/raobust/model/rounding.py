@@ -3,10 +3,12 @@
 import numpy as np
 
 from raobust.arrays import Array, Draws
+from raobust.distributions.base import Density
 from raobust.model.backend import Backend
 
 # CmdStan writes six significant digits unless told otherwise; float32 is finer.
 _USUAL_DIGITS, _FEWEST_DIGITS = 6, 3
+_SINGLE = np.finfo(np.float32)
 
 
 def rounding_error(values: Array) -> Array:
@@ -25,6 +27,26 @@ def rounding_error(values: Array) -> Array:
                     error = np.maximum(error, unit / 2)
                     break
     return error
+
+
+@np.errstate(all="ignore")
+def off_the_bounds(values: Array, prior: Density) -> Array:
+    """`(n, ...)` draws, those rounded onto a bound spread by the prior as far as the next value.
+
+    On a logarithmic scale they would otherwise lie far out in a tail.
+    """
+    for bound, upper in zip(prior.support(), (False, True), strict=True):
+        gap = np.abs(values - bound)
+        nearest = np.min(gap, axis=0, initial=np.inf, where=gap > gap.min(axis=0))
+        # Loading may have moved them inside, by the least step of single precision.
+        stuck = (gap <= _SINGLE.tiny + _SINGLE.eps * np.abs(bound)) & (gap < nearest)
+        if (stuck := stuck & (nearest < np.inf)).any():
+            share = np.random.default_rng(0).random(values.shape)
+            step = -nearest if upper else nearest
+            tail, back = (prior.sf, prior.isf) if upper else (prior.cdf, prior.ppf)
+            moved = back(share * tail(bound + step)) if prior.proper else bound + share * step
+            values = np.where(stuck & (np.abs(moved - bound) > gap), moved, values)
+    return values
 
 
 def jittered(model: Backend, free: Draws) -> Draws:

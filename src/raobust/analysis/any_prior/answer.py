@@ -8,6 +8,7 @@ import pandas as pd
 from raobust.analysis.any_prior.conditional import Conditional
 from raobust.analysis.any_prior.search import Search
 from raobust.analysis.results import Result
+from raobust.arrays import Array
 from raobust.diagnostics.convergence import baseline_convergence
 from raobust.diagnostics.reliability import UNCONVERGED, assess_scan
 from raobust.distributions.base import Density
@@ -16,6 +17,7 @@ from raobust.engine.reweight import Reweighter
 from raobust.engine.scan.parameter import Parameter
 from raobust.engine.scan.scan import Scan
 from raobust.errors import RaobustError, UnsupportedError
+from raobust.estimators.batches import standard_error
 from raobust.estimators.kernel import one_blas_thread
 from raobust.estimators.status import STATUS_NAMES
 from raobust.io.load import as_fit
@@ -23,7 +25,7 @@ from raobust.model.claims import DECIDING, Claim, read_claim
 from raobust.model.fit import Fit
 from raobust.model.selection import Selection
 
-_ERRORS_TO_SETTLE = 2.5
+_ERRORS_TO_SETTLE, _ERRORS_TO_DOUBT = 2.5, 6.0
 _SHARP_CROSSING = 0.05
 _UNSEEN_DRAWS = 3
 _SHOWN = {"mean": "mean", "probability": "probability"}
@@ -42,6 +44,8 @@ class AnyPrior(Result):
     crossings: pd.DataFrame
     """The values `at` which the curve crosses the bound, and their `mcse`."""
     _baseline_prior: Density
+    _doubt: str = ""
+    """A sentence, if the claim could not be judged."""
 
     @property
     def _further(self) -> dict[str, pd.DataFrame]:
@@ -94,6 +98,8 @@ def answer(refitter: Refitter, claim: Claim, parameter: Parameter) -> AnyPrior:
     )
     stretches = now.holds_on(0.5 if sharp else 2.0, to_end, search.level_ends())
     doubt = UNCONVERGED if convergence.state == "failed" else ""
+    if not doubt and not _fits_the_draws(now, quantities.values[:, DECIDING]):
+        doubt = f"the likelihood of {parameter.name} could not be recovered from the draws"
     if quantities.heavy[DECIDING]:
         doubt = "the tails are too heavy for a mean, so claim a quantile or a probability"
     row = _figures(search, stretches == [(-np.inf, np.inf)], doubt)
@@ -116,7 +122,15 @@ def answer(refitter: Refitter, claim: Claim, parameter: Parameter) -> AnyPrior:
         _curve(now, scan, doubt),
         pd.DataFrame(crossings, columns=["at", "mcse"], dtype=float),
         parameter.prior,
+        _unjudged(doubt),
     )
+
+
+def _fits_the_draws(now: Conditional, deciding: Array) -> bool:
+    """Whether the smoothed curves give back the claim's value in the fit itself."""
+    gaps = now.claim.gap(deciding)
+    error = max(float(standard_error(gaps)), np.sqrt(now.least_variance / len(gaps)))
+    return bool(abs(now.baseline[0] - gaps.mean()) <= _ERRORS_TO_DOUBT * error + 1e-12)
 
 
 def _figures(search: Search, everywhere: bool, doubt: str) -> dict[str, float | str]:
@@ -197,13 +211,17 @@ def _curve(now: Conditional, scan: Scan, doubt: str) -> pd.DataFrame:
     )
 
 
+def _unjudged(doubt: str) -> str:
+    return doubt and f"The claim cannot be judged: {doubt}."
+
+
 def _notes(search: Search, status: str, doubt: str) -> list[str]:
     scan, now, parameter = search.scan, search.now, search.scan.parameter
     low, high = parameter.value(scan.profile.edges[[0, -1]])
     seen = f"{parameter.name} from {low:.3g} to {high:.3g}"
     notes = [parameter.caveat] if parameter.caveat else []
     if doubt:
-        return [f"The claim cannot be judged: {doubt}.", *notes]
+        return [_unjudged(doubt), *notes]
     if abs(now.baseline[0]) <= _ERRORS_TO_SETTLE * now.baseline[1]:
         notes.append("At the baseline the claim is within Monte Carlo error of its bound.")
     if _open_ends(search) or not scan.can_sample or "unknown" in search.far.values():

@@ -64,6 +64,7 @@ class Conditional:
         self.claim, self.profile, self.parameter = claim, scan.profile, scan.parameter
         profile, parameter, self.exact = scan.profile, scan.parameter, exact
         binomial = 0 if claim.statistic == "mean" else claim.threshold * (1 - claim.threshold)
+        self.least_variance = binomial
         self.curve = profile.mean_given(claim.gap(scan.values[:, DECIDING]), binomial)
         roots = self._roots(exact) if exact else np.empty(0)
         # The likelihood is often steep at a root, and the least of `L G` right beside it.

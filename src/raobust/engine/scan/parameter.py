@@ -16,6 +16,7 @@ from raobust.errors import RaobustError, UnsupportedError
 from raobust.model.fit import LoadedFit
 from raobust.model.inputs import Input, one_element
 from raobust.model.labels import element_names
+from raobust.model.rounding import off_the_bounds
 from raobust.numerics.elementary import floats
 from raobust.numerics.unconstrained import constrain, unconstrain
 
@@ -69,13 +70,24 @@ class Parameter:
     @classmethod
     def of(cls, source: Input) -> "Parameter":
         fit, site, name = source.fit, source.site, source.name
+        if site.inside:
+            raise UnsupportedError(
+                f"The prior of {name} is part of another's, and only an independent prior can be "
+                "varied freely. rb.sensitivity can change it."
+            )
         if site.role != "free" or site.name in fit.structure.latent:
             kind = "a latent effect" if site.role == "free" else "observed"
             raise UnsupportedError(f"{name} is {kind}. Name a parameter with a top-level prior.")
-        if site.event_shape or site.order or site.discrete or site.circular:
+        kinds = {
+            "several numbers with one joint prior": site.event_shape,
+            "kept in order with other elements": site.order,
+            "discrete": site.discrete,
+            "an angle": site.circular,
+        }
+        if kind := next((words for words, applies in kinds.items() if applies), ""):
             raise UnsupportedError(
-                f"{name} is discrete, an angle, or tied to other elements. This needs one number "
-                "on the line with an independent prior; rb.sensitivity takes any."
+                f"{name} is {kind}, and only the independent prior of one continuous number can "
+                "be varied freely. rb.sensitivity can change any prior."
             )
         if source.where.sum() != 1:
             raise RaobustError(
@@ -125,7 +137,8 @@ class Parameter:
     @cached_property
     def draws(self) -> Array:
         """The baseline's, on the line."""
-        return self.read(self.source.fit.free)
+        source = self.source
+        return self.to_line(off_the_bounds(source.values[:, source.where].ravel(), self.prior))
 
     @cached_property
     def spread(self) -> float:
