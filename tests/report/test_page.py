@@ -20,7 +20,8 @@ def page_of(make):
 def test_the_verdicts_lead_and_the_most_pressing_is_first():
     page = page_of(support.schools)
     assert list(page.sections) == [
-        *("verdicts", "claims", "distances", "posteriors", "tipping", "influence"),
+        *("verdicts", "claims", "any-prior", "diagnoses"),
+        *("distances", "posteriors", "tipping", "influence"),
         *("priors", "convergence", "limits", "methods", "provenance"),
     ]
     headings = (f"Fragile {FRAGILE}", f"Not supported {UNSUPPORTED}", f"Robust {ROBUST}")

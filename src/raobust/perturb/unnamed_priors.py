@@ -70,22 +70,30 @@ class Tilted:
         return f"{self._base}, {self._change}"
 
 
-def unnamed_changes(source: Input) -> dict[str, Density]:
-    """Empty unless its elements are independent numbers with one proper density."""
+def model_density(source: Input) -> Density | None:
+    """None unless its elements are independent numbers with one proper density."""
     site = source.site
     uneven = any(map(np.ndim, site.bounds)) or site.present is not None
     if site.role != "free" or site.event_shape or site.circular or site.order or uneven:
-        return {}
+        return None
     prior = ModelPrior(source)
     values = source.values[source.rows].reshape(len(source.rows), -1)
     with suppress(RaobustError), np.errstate(all="ignore"):
         own = source.fit.backend.log_terms(site.name, take(source.fit.free, source.rows))
         if own.size != values.size or not np.allclose(prior.logpdf(values), own.ravel()):
-            return {}
+            return None
         check_normalised(density := Foreign(prior))
-        if site.discrete:
-            return {x: Foreign(Tilted(density, x)) for x in ("shifted up", "shifted down")}
-        return default_changes(density)
+        return density
+    return None
+
+
+def unnamed_changes(source: Input) -> dict[str, Density]:
+    """Empty unless the model gives it a density."""
+    with suppress(RaobustError), np.errstate(all="ignore"):
+        if (density := model_density(source)) is not None:
+            if source.site.discrete:
+                return {x: Foreign(Tilted(density, x)) for x in ("shifted up", "shifted down")}
+            return default_changes(density)
     return {}
 
 

@@ -8,24 +8,47 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap, LogNorm, Normalize
 from matplotlib.ticker import NullFormatter
 
-from raobust.plots import curves, style, wording
+from raobust.analysis.audit.result import Audit
+from raobust.plots import curves, overlay, ranking, style, wording
 from raobust.plots.style import BLUE, COLOURS, GREY, INK, MARKERS, Look
 
 _SIDES = LinearSegmentedColormap.from_list("sides", ["#E08A4D", "white", "#4D9CC9"])
 
 
-def plot_given(ax: Axes, row: Any, curve: pd.DataFrame) -> None:
+def curve_of(audit: Audit, row: Any) -> pd.DataFrame:
+    """The curve behind a row of `audit.any_prior`; empty if it has none."""
+    curve = ranking.of_claim(audit._tables.get("any_prior_curves", pd.DataFrame()), row.claim)
+    return curve[curve["variable"] == row.variable] if len(curve) else curve
+
+
+def plot_given(ax: Axes, row: Any, curve: pd.DataFrame, title: str | None = None) -> None:
     """The claim as if the parameter were known, and where that crosses its bound."""
     at, ok = curve["at"].to_numpy(float), curve["status"] == "ok"
     style.trace(ax, at, curve["value"], ok, curve["mcse"], color=BLUE, marker="")
-    if at[0] > 0 and at[-1] > 50 * at[0]:
+    if _spans_decades(at):
         curves.logarithmic(ax)
-        ax.set_xlim(max(at[0], at[-1] / 1e4), at[-1])
+        ax.set_xlim(at[0], at[-1])
+    if curve["of"].iloc[0] != "mean":
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, -0.05 * high), min(high, 1 + 0.05 * (1 - low)))
     holds, bound = curve["holds"].to_numpy(bool), curve["bound"].iloc[0]
     above = (curve["value"].iloc[-1] > bound) == holds[-1]
     curves.mark_bound(ax, bound, 1 if above else -1, row.claim)
-    title = f"{style.label(row.claim, 64)}, were {style.label(row.variable, 30, 1)} known"
-    style.finish(ax, title, style.label(row.variable, 64), str(curve["of"].iloc[0]), columns=3)
+    columns = 3 if title is None else 2
+    if title is None:
+        title = f"{style.label(row.claim, 64)}, were {style.label(row.variable, 30, 1)} known"
+    style.finish(ax, title, style.label(row.variable, 44), str(curve["of"].iloc[0]), columns)
+
+
+def plot_nearest(ax: Axes, name: str, curve: pd.DataFrame) -> None:
+    """An audit's fitted and nearest overturning priors, as far as its curve goes."""
+    at = curve["at"].to_numpy(float)
+    log = _spans_decades(at)
+    old, new = (curve[key] * (at if log else 1) for key in ("prior", "overturning_prior"))
+    table = pd.DataFrame(
+        {"axis": "log" if log else "linear", "x": at, "baseline": old, "perturbed": new}
+    )
+    overlay.plot_overlay(ax, table, names=("fitted", "overturning"), x_name=style.label(name, 44))
 
 
 def plot_map(ax: Axes, cells: pd.DataFrame) -> None:
@@ -94,6 +117,10 @@ def plot_factors(ax: Axes, rows: pd.DataFrame, title: str) -> None:
     if rows["scale"].max() > 20 * rows["scale"].min():
         curves.logarithmic(ax)
     style.finish(ax, style.label(title, 64), "scale of the prior", "BF10", columns=3)
+
+
+def _spans_decades(at: np.ndarray) -> bool:
+    return bool(at[0] > 0 and at[-1] > 50 * at[0])
 
 
 def _cell_edges(ax: Axes, name: str, values: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ def plot_overlay(
     curves: pd.DataFrame,
     title: str = "",
     names: tuple[str, str] = ("baseline", "changed"),
+    x_name: str = "",
 ) -> None:
     """`curves` has `axis`, `x`, `baseline` and `perturbed`. A circular one needs polar axes."""
     axis = curves["axis"].iloc[0]
@@ -45,7 +46,7 @@ def plot_overlay(
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlim(x[0], x[-1])
-    x_name = "radians (a short arc of the circle, unrolled)" * (axis == "arc")
+    x_name = "radians (a short arc of the circle, unrolled)" if axis == "arc" else x_name
     style.finish(ax, title, x_name, "density of the logarithm" if axis == "log" else "density")
 
 

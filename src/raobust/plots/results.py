@@ -188,6 +188,10 @@ def _audit(audit: Audit) -> Iterator[Panel]:
                 title=title,
             )
             yield Panel(draw, _height(rows) + 0.3)
+    for claim in ranking.pressing_first(audit.claims).head(1).itertuples():
+        for row in ranking.of_claim(audit.any_prior, claim.claim).head(2).itertuples():
+            if len(curve := every_prior.curve_of(audit, row)):
+                yield Panel(partial(every_prior.plot_given, row=row, curve=curve), 3.4)
 
 
 _PANELS: dict[type, Callable[[Any], Iterator[Panel]]] = {

@@ -10,16 +10,20 @@ from matplotlib.ticker import MaxNLocator
 
 from raobust.analysis.audit.result import Audit
 from raobust.engine.figures import JOINT
-from raobust.plots import curves, overlay, ranking, wording
+from raobust.plots import curves, every_prior, overlay, ranking, wording
 from raobust.plots.forest import is_ratio
+from raobust.plots.names import Names
 from raobust.plots.table import Table
 from raobust.report import sentences
+from raobust.report.audit_priors import answer_sentences
+from raobust.report.every_prior import radius_sentence
 from raobust.report.markup import picture
 
 _CLAIMS, _ROWS_OF_A_CLAIM, _MOVES = 12, 8, 12
 _INPUTS, _QUANTITIES = 20, 10
 _FACTORS, _DELETIONS = 8, 10
 _OVERLAYS = 12
+_CLAIMS_IN_WORDS, _CLAIMS_DRAWN = 100, 4
 
 
 @dataclass(frozen=True)
@@ -157,6 +161,35 @@ def tipping(audit: Audit) -> Some:
     return Some(charts, len(tips))
 
 
+def any_prior(audit: Audit, names: Names) -> Some:
+    """For each claim, its answers for every prior. The leading claims' have pictures."""
+    answers, charts = audit.any_prior, []
+    claims = ranking.pressing_first(audit.claims[audit.claims["claim"].isin(answers["claim"])])
+    for place, claim in enumerate(claims.head(_CLAIMS_IN_WORDS).itertuples()):
+        found = [
+            {
+                "row": row,
+                "sentences": [*answer_sentences(row, names), radius_sentence(row)],
+                "pictures": _any_prior_pictures(audit, row, names) if place < _CLAIMS_DRAWN else [],
+            }
+            for row in ranking.of_claim(answers, claim.claim).itertuples()
+        ]
+        charts.append({"claim": claim, "answers": found})
+    return Some(charts, len(claims))
+
+
+def _any_prior_pictures(audit: Audit, row: Any, names: Names) -> list[tuple[str, str]]:
+    curve, name = every_prior.curve_of(audit, row), names(row.variable)
+    if curve.empty:
+        return []
+    given = _small(every_prior.plot_given, row._replace(variable=name), curve, "")
+    pictures = [(f"The claim, if {name} were known to have each value", given)]
+    if curve["overturning_prior"].notna().any():
+        nearest = _small(every_prior.plot_nearest, name, curve)
+        pictures.append(("The nearest prior that overturns the claim", nearest))
+    return pictures
+
+
 def influence(audit: Audit) -> Some:
     """For each outcome and grouping factor the leading deletions, and a picture of them all."""
     rows = audit._rows[audit._rows["kind"] == "data"]
@@ -213,5 +246,5 @@ def _scale(values: list[float], margin: float = 8, log: bool = False) -> Callabl
     return lambda value: round(margin + (100 - 2 * margin) * (float(value) - low) / span, 2)
 
 
-def _small(draw: Callable[..., None], *tables: pd.DataFrame, polar: bool = False) -> str:
+def _small(draw: Callable[..., None], *tables: object, polar: bool = False) -> str:
     return picture(lambda figure: draw(figure.add_subplot(polar=polar), *tables))

@@ -10,6 +10,7 @@ import pandas as pd
 from raobust.plots.wording import counted, distance_text, estimate, listed, number, statistic
 
 FACTOR_HEADER = ("Prior", "BF10", "BF01")
+_BILLION = 1e9
 _MAP_ROWS, _MAP_COLUMNS = 12, 6
 
 
@@ -22,20 +23,24 @@ def any_prior_sentences(row: Any) -> Iterator[str]:
         rescue = f" It would hold under {kept}." if row.holds_for else ""
         yield f"The claim fails under the fitted prior on {name}.{rescue}"
     elif row.holds_for:
-        beyond = (
-            " Nothing is known beyond that." if row.outcome == "unknown" and row.lower_bound else ""
-        )
+        unseen = row.outcome == "unknown" and row.lower_bound
+        beyond = " Beyond that, the draws are too few to tell." * bool(unseen)
         yield f"The claim holds under {kept}.{beyond}"
     else:
         yield f"No range of {name} could be shown to support the claim under any prior."
     if not 1.05 < row.odds_factor < math.inf:
         return
-    odds = f"{float(f'{row.odds_factor:.2g}'):,g}-fold"
-    if row.lower_bound:
+    # A bound is rounded down, so that it stays one.
+    step = 10 ** (math.floor(math.log10(row.odds_factor)) - 1)
+    factor = step * (math.floor if row.lower_bound else round)(row.odds_factor / step)
+    odds = f"{factor:,.10g}-fold"
+    if row.odds_factor > 2 * _BILLION and (row.lower_bound or row.status == "ok"):
+        odds = "more than a billion-fold"
+    elif row.lower_bound:
         odds = f"at least {odds} (a bound, not an estimate)"
     elif row.status != "ok":
-        odds = f"roughly {odds} ({row.status})"
-    yield f"To overturn it, a prior must shift the odds between two values of {name} {odds}."
+        odds = f"roughly {odds} (not a reliable figure)"
+    yield f"To overturn it, a prior must shift the odds between two values {odds}."
 
 
 def radius_sentence(row: Any) -> str:

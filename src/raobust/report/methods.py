@@ -43,6 +43,7 @@ def methods(audit: Audit) -> list[str]:
         *_intervals(audit),
         *_claims(audit),
         *_searches(audit),
+        *_of_priors(audit),
     ]
 
 
@@ -195,6 +196,20 @@ def _searches(audit: Audit) -> Iterator[str]:
         yield (
             "Separately from the verdicts, leaving out the most adverse observations together "
             f"{listed(outcomes) or 'overturned no claim'}."
+        )
+
+
+def _of_priors(audit: Audit) -> Iterator[str]:
+    answers, priors = audit.any_prior, audit.priors
+    if names := list(answers["variable"][answers["outcome"] != "not_tried"].unique()):
+        yield (
+            f"From each claim's value given a parameter ({listed(list(map(_short, names)))}), we "
+            "found where any prior on it would support the claim; no verdict rests on that."
+        )
+    if priors["contraction"].notna().any():
+        yield (
+            "We checked priors for conflict with the data, and for dominating them, by the "
+            "posterior mean and variance of each prior's normal score."
         )
 
 

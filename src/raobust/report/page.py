@@ -12,13 +12,13 @@ from raobust.model.labels import find_reference
 from raobust.plots import ranking, wording
 from raobust.plots.names import Names, in_plain_words
 from raobust.plots.table import tables as results_tables
-from raobust.report import charts, remedies, sentences
+from raobust.report import audit_priors, charts, remedies, sentences
 from raobust.report.charts import Some
 from raobust.report.findings import Finding, findings, moved
 from raobust.report.markup import render
 from raobust.report.methods import methods, references
 
-_TABLES, _CLAIMS_BESIDE = 12, 3
+_TABLES, _CLAIMS_BESIDE, _DIAGNOSES = 12, 3, 40
 _VERDICTS, _PRIORS, _CHANGES, _DOUBTS, _NOTES, _QUANTITIES, _FILES = 100, 1000, 200, 20, 50, 12, 200
 
 
@@ -62,6 +62,11 @@ def page(audit: Audit) -> str:
         unwatched=[note for note in audit.notes[:_NOTES] if "quantities were watched" in note],
         perturbations=len(joint),
         claims=charts.claims(audit),
+        any_prior=charts.any_prior(audit, names),
+        answers_key=audit_priors.answers_key(audit),
+        diagnoses=Some.rows(audit_priors.notable_first(audit.priors), _DIAGNOSES),
+        diagnosed=list(audit_priors.diagnosis_sentences(audit)),
+        DIAGNOSES=audit_priors.DIAGNOSES,
         moves=charts.moves(audit),
         heat=charts.heat_map(audit),
         key=_key(),

@@ -55,8 +55,24 @@ _ADDED_IN_2 = {
     "numbering": ("input", "first"),
     "labels": ("name label", ""),
 }
+# What a file of format 2 has only if it was written since.
+_OPTIONAL = {
+    "diagnoses": (
+        "variable prior diagnosis status note",
+        "contraction conflict_z contraction_mcse conflict_z_mcse",
+    ),
+    "any_prior": (
+        "claim variable outcome status holds_for note",
+        "odds_factor odds_factor_mcse radius radius_mcse lower_bound runs",
+    ),
+    "any_prior_curves": (
+        "claim variable status of",
+        "at value mcse bound holds prior overturning_prior",
+    ),
+}
 _CHOICES: dict[str, Set[str]] = {
     **dict.fromkeys(("status", "claim_status"), frozenset({"ok", "rough", "unreliable"})),
+    "diagnosis": {"none", "conflict", "prior_dominates"},
     "standing": {"holds", "open", "fails"},
     "verdict": {"robust", "fragile", "not_supported", "undetermined"},
 }
@@ -196,7 +212,9 @@ def _table(stored: dict[str, Any], name: str) -> pd.DataFrame:
         raise ValueError(f"the table {name!r} {error}") from error
     if not stored[name]:
         return frame
-    texts, numbers = (each.split() for each in (_TABLES | _ADDED_IN_2).get(name, ("", "")))
+    texts, numbers = (
+        each.split() for each in (_TABLES | _ADDED_IN_2 | _OPTIONAL).get(name, ("", ""))
+    )
     for column in [*texts, *numbers]:
         kinds = ("text",) if column in texts else ("number", "integer", "boolean")
         if column not in frame or described[column]["type"] not in kinds:

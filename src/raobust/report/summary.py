@@ -13,9 +13,10 @@ from raobust.analysis.factors.bayes_factor import BayesFactor
 from raobust.analysis.prior_map import PriorMap
 from raobust.engine.figures import JOINT
 from raobust.plots import ranking, wording
+from raobust.plots.names import Names
 from raobust.plots.table import Table, tables
 from raobust.plots.wording import counted, distance_text, estimate, quantity_name, shift_text
-from raobust.report import every_prior, sentences
+from raobust.report import audit_priors, every_prior, sentences
 from raobust.report.findings import Finding, findings
 
 _LINES = 12
@@ -64,15 +65,19 @@ def summary(result: results.Result) -> list[Block]:
 
 def _audit(audit: Audit) -> Iterator[Block]:
     found, shown_tables = findings(audit, _VERDICTS), tables(audit)[:_TABLES]
+    names, answers = Names(audit), audit.any_prior
     if found:
         yield Words("heading", "Verdicts")
     for finding in found:
         yield finding
         yield from (_in_short(each) for each in shown_tables if each.claim == finding.claim)
         yield from (Words("item", each) for each in finding.details)
+        for row in _each(ranking.of_claim(answers, finding.claim)):
+            yield Words("item", " ".join(audit_priors.answer_sentences(row, names)))
     yield from _more(len(audit.claims) - len(found), "verdict", "in .claims")
     if any("(eps=" in text for each in found for text in (*each.sentences, *each.details)):
         yield Words("aside", sentences.EPS)
+    yield from (Words("aside", key) for key in [audit_priors.answers_key(audit)] if key)
     for table in shown_tables:
         if not table.claim:
             yield from (Words("heading", f"Estimates of {table.quantity}"), _in_short(table))
@@ -81,6 +86,11 @@ def _audit(audit: Audit) -> Iterator[Block]:
         yield Words("aside", _ESTIMATES + " A figure with ? is not reliable." * doubt)
     else:
         yield Words("aside", sentences.no_estimates(audit))
+    if diagnosed := list(audit_priors.diagnosis_sentences(audit)):
+        yield from (
+            Words("heading", "The priors against the data"),
+            Words("text", " ".join(diagnosed)),
+        )
     yield Words("heading", "What was tried")
     yield Words("text", f"{_capital(sentences.what_was_tried(audit))}.")
     if not sentences.baseline_warning(audit.convergence):

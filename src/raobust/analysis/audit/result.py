@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from raobust.analysis.audit import diagnoses, leading_priors
 from raobust.analysis.results import WithEstimates
 
 
@@ -21,11 +22,22 @@ class Audit(WithEstimates):
     """Each claim under each perturbation."""
     _tables: Mapping[str, pd.DataFrame]
     """For the report: `tried`, `priors`, `baseline`, `overlays`, `tipping`, `tipping_curves`,
-    `fewest`, `results`, `cases`, `numbering` and `labels`."""
+    `fewest`, `results`, `cases`, `numbering` and `labels`; and, but in older files, `diagnoses`,
+    `any_prior` and `any_prior_curves`."""
     _provenance: Mapping[str, Any]
     """Versions, the seed, the refit budget and the inputs' checksums."""
     _inputs: tuple[Path, ...] = ()
     """Files that no output may replace."""
+
+    @property
+    def priors(self) -> pd.DataFrame:
+        """Whether each top-level prior is in `conflict` with the data, or dominates them."""
+        return self._optional("diagnoses", diagnoses.COLUMNS)
+
+    @property
+    def any_prior(self) -> pd.DataFrame:
+        """Each claim under every prior on the parameters that matter most to it."""
+        return self._optional("any_prior", leading_priors.COLUMNS)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """The report as one self-contained page, also written to `path` if there is one."""
@@ -56,6 +68,10 @@ class Audit(WithEstimates):
         from raobust.report.spreadsheet import to_csv
 
         return self._deliver(to_csv(self._rows), path)
+
+    def _optional(self, name: str, columns: tuple[str, ...]) -> pd.DataFrame:
+        """Empty for an audit that was saved without it."""
+        return self._tables.get(name, pd.DataFrame(columns=list(columns))).copy()
 
     def _deliver(self, text: str, path: str | os.PathLike[str] | None) -> str:
         from raobust.report.files import write_whole

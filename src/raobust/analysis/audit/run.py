@@ -16,6 +16,8 @@ from raobust.analysis.audit.defaults import (
     prior_figures,
     with_geodesic,
 )
+from raobust.analysis.audit.diagnoses import diagnoses
+from raobust.analysis.audit.leading_priors import any_prior_tables
 from raobust.analysis.audit.provenance import provenance
 from raobust.analysis.audit.result import Audit
 from raobust.analysis.audit.scope import Scope
@@ -149,6 +151,8 @@ def audit(
     separable &= all(scope.tries("observations", name) for name in fit.outcomes)
     fewest = [search(*_alone(refitter, each)).to_frame() for each in holding if separable]
     notes = close(refitter, figures)
+    # Last, so that it takes no refit from anything else.
+    every_prior = any_prior_tables(refitter, monitors, figures, scope)
     tables = {
         "tried": exhibits.tried(figures),
         "priors": exhibits.priors(fit),
@@ -161,6 +165,8 @@ def audit(
         "cases": cases.described(fit, figures, factors, shown),
         "numbering": cases.numbering(fit, factors),
         "labels": names,
+        "diagnoses": diagnoses(fit, read),
+        **every_prior,
     }
     limits = scope.unquestioned(fit, figures), scope.caveats(fit)
     order = _ranking(figures, len(selection))

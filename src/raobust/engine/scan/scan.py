@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from raobust.arrays import Array, Draws
+from raobust.distributions.base import Density
 from raobust.engine.refit.refitter import Refitter
 from raobust.engine.scan.changed_prior import with_prior
 from raobust.engine.scan.parameter import Parameter, Prior, Window, spread
@@ -53,6 +54,12 @@ class Scan:
         self._steps, self._failures, self._tried = {0: 0, -1: 0}, {0: 0, -1: 0}, 0
         self.can_sample = refitter.possible and bool(reweighter.at(reweighter.fit.free)[1].all())
         self._pool(np.zeros(1))
+        self._known = None if start else refitter.known_runs.get(parameter.name)
+        for prior, free in self._known or ():
+            if self._include(prior, run := self._run(free)):
+                for side, last in self._outermost.items():
+                    further = outward(side) * (_edge(run.u, side) - _edge(last, side)) > 0
+                    self._outermost[side] = run.u if further else last
 
     @property
     def values(self) -> Array:
@@ -101,9 +108,18 @@ class Scan:
     def sample(self, window: Window, times: int = 1) -> WindowRun | None:
         """A run that is not pooled; None if it could not be had."""
         self._tried += 1
+        # An earlier scan's title would pass for more of that run, which no budget counts.
+        while self._known is not None and self.refitter.has_run(self._run_title):
+            self._tried += 1
         change = with_prior(self.parameter, window, self.under)
-        free = self.refitter.longer_run(change, f"{self._title}, run {self._tried}", times, _RUNGS)
+        free = self.refitter.longer_run(change, self._run_title, times, _RUNGS)
+        if free is not None and self._known is not None:
+            self._known.append((window, free))
         return None if free is None else self._run(free)
+
+    @property
+    def _run_title(self) -> str:
+        return f"{self._title}, run {self._tried}"
 
     def _run(self, free: Draws) -> WindowRun:
         return WindowRun(self.parameter.read(free), self.refitter.reweighter.at(free)[0], free)
@@ -116,7 +132,7 @@ class Scan:
         if not wanted(side):
             return False
         last, sign = self._outermost[side], outward(side)
-        edge = float(np.quantile(last, 0.5 + 0.475 * sign))
+        edge = _edge(last, side)
         width = spread(last) * _GROWTH / 3 ** self._failures[side]
         expected = (width**-2 + self.profile.shape_near(edge)[1]) ** -0.5
         self._steps[side] += 1
@@ -132,18 +148,20 @@ class Scan:
         return Window(self.parameter, aim - width**2 * (slope - precision * (aim - known)), width)
 
     def _add(self, window: Window, times: int) -> bool:
-        """Pool a run, if it overlaps the others and agrees with them."""
-        run = self.sample(window, times)
+        return self._include(window, self.sample(window, times))
+
+    def _include(self, prior: Density, run: WindowRun | None) -> bool:
+        """Pool a run under this prior, if it overlaps the others and agrees with them."""
         if run is None or not np.isfinite(run.values).all():
             return False
-        ratios = self._log_ratios(window, np.concatenate([*(each.u for each in self.runs), run.u]))
+        ratios = self._log_ratios(prior, np.concatenate([*(each.u for each in self.runs), run.u]))
         pool = Pool.from_log_ratios(*np.split(ratios, [-len(run.u)]))
         if not (pool.shared_draws >= _SHARED_DRAWS and pool.disagreement() < _MOST_DISAGREEMENT):
             return False
         assert pool.log_odds is not None
         evidence = np.log(len(run.u)) - np.median(pool.log_odds - ratios)
         self.runs.append(run)
-        self._priors.append(window)
+        self._priors.append(prior)
         self._pool(np.r_[self.profile.log_evidence, evidence])
         return True
 
@@ -161,3 +179,8 @@ class Scan:
         # A draw that rounding put on the edge of its prior's support must keep some density.
         logs = np.maximum(self._log_priors(np.concatenate(runs)), -1e300)
         self.profile = Profile(runs, logs, log_evidence)
+
+
+def _edge(u: Array, side: int) -> float:
+    """As far out as a run's draws are still plentiful."""
+    return float(np.quantile(u, 0.5 + 0.475 * outward(side)))

@@ -1,0 +1,98 @@
+"""Whether each prior conflicts with the data or outweighs them. docs/audit.md has the rules."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from raobust.analysis.audit.marginal_priors import marginal_priors
+from raobust.arrays import Array
+from raobust.diagnostics.convergence import baseline_convergence
+from raobust.diagnostics.reliability import UNCONVERGED
+from raobust.engine.reweight import Reweighter
+from raobust.errors import UnsupportedError
+from raobust.estimators.batches import standard_error
+from raobust.estimators.status import OK, ROUGH, STATUS_NAMES, UNRELIABLE
+from raobust.model.claims import Claim
+from raobust.model.fit import LoadedFit
+from raobust.model.inputs import Input, top_level
+from raobust.model.selection import Selection
+
+COLUMNS = (
+    *("variable", "prior", "contraction", "conflict_z", "diagnosis"),
+    *("contraction_mcse", "conflict_z_mcse", "status", "note"),
+)
+FLAT = "a flat prior can neither conflict with the data nor outweigh them"
+_WIDER = "the posterior is more spread out than the prior, as when it has a mode on each side"
+_UNJUDGED = STATUS_NAMES[UNRELIABLE]
+
+_FALSE_ALARMS = 0.02
+_SMALL_CONTRACTION = 0.5
+# Two errors of a contraction near 0, with 4,000 draws. Below that, z would be noise over noise.
+_LEAST_CONTRACTION = 0.05
+_MOVES = 0.05
+_ELEMENTS_AT_ONCE = 256
+
+
+def diagnoses(fit: LoadedFit, claims: Sequence[Claim]) -> pd.DataFrame:
+    """A row for each top-level prior, or for each of its elements."""
+    subjects = {claim.subject.names[0]: claim.subject for claim in claims}
+    reweighter = Reweighter(fit, Selection(list(subjects.values())))
+    rows = [row for source in top_level(fit) for row in _rows(source, reweighter)]
+    return pd.DataFrame(rows, columns=list(COLUMNS))
+
+
+def _rows(source: Input, reweighter: Reweighter) -> list[tuple[object, ...]]:
+    unconverged = baseline_convergence(source.fit).state == "failed"
+    doubt = STATUS_NAMES[ROUGH if unconverged else OK], UNCONVERGED * unconverged
+    prior, flat = source.constant, source.constant is not None and not source.constant.proper
+    try:
+        if flat:
+            raise UnsupportedError(FLAT)
+        margins = marginal_priors(source)
+        scores = margins.scores()
+        if not np.isfinite(scores).all():
+            raise UnsupportedError("its draws lie where it has no probability")
+    except UnsupportedError as error:
+        text, unknown = str(prior or source.site.label), (np.nan, np.nan)
+        status = STATUS_NAMES[OK] if flat else _UNJUDGED
+        return [(source.name, text, *unknown, "none", *unknown, status, str(error))]
+
+    mean, variance = scores.mean(axis=1), scores.var(axis=1)
+    deviations, shrunk = scores - mean[:, None], np.maximum(1 - variance, _LEAST_CONTRACTION)
+    z = mean / np.sqrt(shrunk)
+    # One draw moves z through the mean and through the variance.
+    pulls = (deviations + (mean / shrunk / 2)[:, None] * deviations**2) / np.sqrt(shrunk)[:, None]
+    surprising = np.abs(z) > -ndtri(_FALSE_ALARMS / 2 / len(z))
+    conflict = surprising & (_move_if_wider(mean, variance) > _MOVES)
+    dominates = ~conflict & (np.abs(1 - variance) < _SMALL_CONTRACTION)
+    wider = ~conflict & (1 - variance <= -_SMALL_CONTRACTION)
+    if len(reweighter.selection) and dominates.any():
+        dominates[dominates] = _moves_a_subject(reweighter, scores[dominates])
+    diagnosis = np.select([conflict, dominates], ["conflict", "prior_dominates"], "none").tolist()
+    errors = standard_error(deviations**2), standard_error(pulls)
+    found = zip(margins.names, margins.texts(), 1 - variance, z, diagnosis, *errors, strict=True)
+    return [
+        (*row, *((_UNJUDGED, _WIDER) if odd else doubt))
+        for row, odd in zip(found, wider, strict=True)
+    ]
+
+
+@np.errstate(all="ignore")
+def _move_if_wider(mean: Array, variance: Array) -> Array:
+    """The distance that a normal posterior of the score moves when its prior is twice as wide."""
+    growth = 1 / np.maximum(1 - 0.75 * variance, 1e-9)
+    apart = (mean * (growth - 1)) ** 2 / (4 * variance * (1 + growth))
+    return np.arccos(np.minimum(np.sqrt(2 * np.sqrt(growth) / (1 + growth)) * np.exp(-apart), 1))
+
+
+def _moves_a_subject(reweighter: Reweighter, scores: Array) -> Array:
+    """Whether some claim's subject moves when a score's prior is shifted by 1, or half as wide."""
+    found = []
+    for start in range(0, len(scores), _ELEMENTS_AT_ONCE):
+        z = scores[start : start + _ELEMENTS_AT_ONCE]
+        moves = reweighter.kernel.of_log_ratios(np.concatenate([z, -z, -1.5 * z**2]).T)
+        clear = moves.distance[:, 1:] > np.fmax(_MOVES, 3 * moves.mcse[:, 1:])
+        found.append(clear.reshape(3, len(z), -1).any(axis=(0, 2)))
+    return np.concatenate(found)
