@@ -20,6 +20,14 @@ ALPHA = 1.01
 CLAIM = "P(mu > 0) > 0.8"
 UPPER = 10
 OTHER_UPPERS = [5, 20]
+# One estimate of a normal mean: the sd of its prior around 0, the estimate, and its error.
+KNOWN = {
+    "weak prior, agrees": (3.0, 1.0, 0.3),
+    "both inform, agree": (1.0, 0.5, 0.7),
+    "conflict": (1.0, 4.0, 0.5),
+    "conflict, strong prior": (0.5, 5.0, 1.0),
+    "strong prior, agrees": (0.3, 0.2, 1.0),
+}
 
 
 def top_level_log_prior(tree):
@@ -79,6 +87,39 @@ def under_a_uniform_prior():
     return power_scaling(tree, log_prior).loc[["tau"]], rows[rows["quantity"] == "tau"]
 
 
+def both_diagnoses(scale, estimate, error, exponentiated):
+    """From exact draws of a normal mean `x`, or of `exp(x)` under the matching log-normal prior."""
+    variance = 1 / (scale**-2 + error**-2)
+    x = np.random.default_rng(0).normal(variance * estimate / error**2, variance**0.5, (4, 1000))
+    prior = f"{'Log' * exponentiated}Normal(0, {scale})"
+    draws = np.exp(x) if exponentiated else x
+    groups = {
+        "posterior": draws,
+        "log_prior": rb.distribution(prior).logpdf(draws),
+        "log_likelihood": stats.norm.logpdf(estimate, x, error),
+    }
+    tree = xr.DataTree.from_dict(
+        {name: xr.Dataset({"x": (("chain", "draw"), each)}) for name, each in groups.items()}
+    )
+    ours = rb.audit(rb.load({"x": draws}, priors={"x": prior}), defaults="priors").priors.iloc[0]
+    theirs = psense_summary(tree).loc["x", "diagnosis"]
+    return {"ArviZ": theirs, **ours[["diagnosis", "conflict_z", "contraction"]]}
+
+
+def known_diagnoses():
+    """Beside Box's z and the prior's share of the information, which have closed forms."""
+    rows = {
+        (case, written): {
+            "true z": estimate / np.hypot(scale, error),
+            "prior's share": error**2 / (scale**2 + error**2),
+            **both_diagnoses(scale, estimate, error, written != "x"),
+        }
+        for case, (scale, estimate, error) in KNOWN.items()
+        for written in ("x", "exp(x)")
+    }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
 def draw(reported):
     reported = reported.loc[list(SCALES)]
     figure, axes = plt.subplots(1, 2, figsize=(9, 2.2), sharey=True, layout="constrained")
@@ -101,7 +142,7 @@ def main(argv=None):
     fit = rb.load(tree, model=eight_schools.model())
     reported, written = side_by_side(tree, fit), written_on_each_scale(tree)
     tipping = rb.tipping_point(fit, CLAIM, rb.contaminate("mu", "Normal(0, 2)")).to_frame()
-    theirs, ours = under_a_uniform_prior()
+    (theirs, ours), known = under_a_uniform_prior(), known_diagnoses()
     shown = ours[["perturbation", "distance", "mcse", "mean", "status", "method"]]
     tables = {
         "The same power, read by both tools": reported,
@@ -109,12 +150,14 @@ def main(argv=None):
         f"psense_summary under tau ~ Uniform(0, {UPPER})": theirs,
         "raobust, when that upper bound moves": shown,
         "raobust, on a conclusion": tipping[["claim", "perturbation", "eps", "mcse", "status"]],
+        "Both tools' diagnoses, where the truth is known": known,
+        "raobust's diagnoses of the eight schools": rb.audit(fit, defaults="priors").priors,
     }
     for title, table in tables.items():
         print(title, table.round(3).to_string(), sep="\n", end="\n\n")
     out.mkdir(parents=True, exist_ok=True)
     draw(reported).savefig(out / "power_scaling.png", dpi=100)
-    return reported, written, tipping, theirs, ours
+    return reported, written, tipping, known, theirs, ours
 
 
 if __name__ == "__main__":

@@ -72,5 +72,23 @@ def test_a_power_cannot_see_the_bounds_of_a_uniform_prior(tables):
     assert_within_error(ours["distance"], [angle(baseline, x) for x in others], ours["mcse"])
 
 
+def test_our_diagnoses_are_the_true_ones_on_either_scale(tables):
+    known = tables[3]
+    strong = np.where(known["prior's share"] > 0.5, "prior_dominates", "none")
+    assert list(known["diagnosis"]) == list(np.where(known["true z"] > 3, "conflict", strong))
+    np.testing.assert_allclose(known["conflict_z"], known["true z"], atol=0.1)
+    np.testing.assert_allclose(known["contraction"], 1 - known["prior's share"], atol=0.02)
+
+
+def test_power_scaling_agrees_on_a_normal_mean_and_sees_false_conflicts_in_its_exponential(tables):
+    labels = {"✓": "none", "potential prior-data conflict": "conflict"}
+    theirs = tables[3]["ArviZ"].map(lambda text: labels.get(text, "prior_dominates"))
+    differ = theirs[theirs != tables[3]["diagnosis"]]
+    assert differ.to_dict() == {
+        ("weak prior, agrees", "exp(x)"): "conflict",
+        ("both inform, agree", "exp(x)"): "conflict",
+    }
+
+
 def test_it_draws_its_figure(tables, out):
     assert (out / "power_scaling.png").exists()
