@@ -56,6 +56,15 @@ def test_a_crossing_far_beyond_the_draws_is_reached():
     assert_close(rb.any_prior(fit, "P(mu > 0) > 0.975", "x"), crossing, odds, radius)
 
 
+def test_a_tail_that_the_data_rule_out_is_not_followed_for_ever():
+    """The studies differ so much that toward tau = 0 the likelihood levels off near nothing."""
+    schools = Schools(tau_prior="HalfNormal(3)")
+    schools.data = 6 + 2.5 * np.linspace(-2, 2, 8), np.full(8, 0.9)
+    found = rb.any_prior(schools.fit(), "P(mu > 0) > 0.95", "x")
+    assert_close(found, *schools.exact(0.95))
+    assert row_of(found).runs < 12
+
+
 def test_the_nearest_prior_puts_the_claim_at_its_bound():
     found = rb.any_prior(Schools().fit(), "P(mu > 0) > 0.85", "x")
     assert Schools().probability(found.prior) == pytest.approx(0.85, abs=0.006)

@@ -96,7 +96,7 @@ def answer(refitter: Refitter, claim: Claim, parameter: Parameter) -> AnyPrior:
     sharp = (
         now.crossings and max(x.error for x in now.crossings) < _SHARP_CROSSING * parameter.spread
     )
-    stretches = now.holds_on(0.5 if sharp else 2.0, to_end, search.level_ends())
+    stretches = now.holds_on(0.5 if sharp else 2.0, to_end, search.granted(0) | search.granted(-1))
     doubt = UNCONVERGED if convergence.state == "failed" else ""
     if not doubt and not _fits_the_draws(now, quantities.values[:, DECIDING]):
         doubt = f"the likelihood of {parameter.name} could not be recovered from the draws"
@@ -229,7 +229,7 @@ def _notes(search: Search, status: str, doubt: str) -> list[str]:
     elif status != "ok":
         notes.append(f"The draws cover {seen}, too thinly where it matters. More would tell.")
     for side in (0, -1):
-        if search.holds_to_end(side) and now.holding[side] and not now.is_exact:
+        if search.granted(side).any():
             last = (max if side else min)(scan.profile.edges[side], search.reach[side])
             notes.append(
                 f"{parameter.name} was followed {'up' if side else 'down'} to "

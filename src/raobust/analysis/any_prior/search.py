@@ -18,7 +18,7 @@ _NEGLIGIBLE_LIKELIHOOD, _NEGLIGIBLE_SHARE = 1e-3, 0.1
 _MOST_SCOUTS, _LEAP, _FAR_ENOUGH = 5, 3.0, 6.0
 # Each further run's length in refits, and the multiple of its target that an error must pass.
 _LONGER = ((4, 1.0), (8, 1.0), (8, 1.0), (32, 1.8), (64, 1.9))
-_REMOTE_ODDS = 1e8
+_REMOTE_ODDS, _THIN_CELLS = 1e8, 5
 _CROSSING_ERROR, _RADIUS_ERROR, _LOG_ODDS_ERROR = 0.03, 0.015, 0.1
 
 
@@ -65,23 +65,30 @@ class Search:
         gap, room = curve.values[0, cells], SURE * curve.error[cells]
         return bool((gap - room).max() <= (gap + room).min())
 
-    def level_ends(self) -> Array:
-        """The last cells of a plateau on which the claim holds, too thin to show it themselves."""
+    def granted(self, side: int) -> Array:
+        """The last cells, too thin to show it themselves, if the claim is taken to hold there.
+
+        They end a plateau on which it holds, or lie between it and runs further out that agree.
+        """
         now, profile = self.now, self.scan.profile
-        found = np.zeros(len(now.u), bool)
-        for side in (0, -1) if self.scan.can_sample and not now.is_exact else ():
-            if self.is_level(side):
-                inner = profile.centres[profile.stretch(side, self.scan.plateau)[-1]]
-                out = outward(side) * (now.u - inner)
-                if now.holding[out > 0].any() and not now.failing[out > 0].any():
-                    found |= out > out[now.holding].max()
-        return found
+        out, none = outward(side) * now.u, np.zeros(len(now.u), bool)
+        if not self.scan.can_sample or now.is_exact or not now.holding.any():
+            return none
+        last = out[now.holding].max()
+        thin = np.count_nonzero(outward(side) * profile.centres > last) <= _THIN_CELLS
+        if self.far.get(side) == "holds" and thin and (now.gap[0, out > last] > 0).all():
+            return out >= last
+        if not self.is_level(side):
+            return none
+        inner = outward(side) * profile.centres[profile.stretch(side, self.scan.plateau)[-1]]
+        return out >= last if last > inner and not now.failing[out > inner].any() else none
 
     def is_negligible(self, side: int) -> bool:
         """Whether the likelihood has fallen so low that what lies beyond changes no figure."""
         now, past = self.now, self.now.beyond(side)
         height, worst = now.likelihood[0, past].max(), now.worst_gap(side)
-        if self.scan.profile.fall(side) <= 0:
+        fall = self.scan.profile.fall(side)
+        if fall < 0 or (fall == 0 and height >= _NEGLIGIBLE_LIKELIHOOD):
             return False
         if now.is_exact and now.holding[past].all():
             return bool(height < _NEGLIGIBLE_SHARE)
@@ -110,7 +117,7 @@ class Search:
         if side not in self.far:
             self.far[side] = self._scout(side)
         return self.far[side] == "fails" or (
-            self.far[side] == "holds" and not self.now.holding[side]
+            self.far[side] == "holds" and not self.granted(side).any()
         )
 
     def _scout(self, side: int) -> Far:
