@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from raobust.analysis.sensitivity import sensitivity as sensitivity
     from raobust.analysis.tipping import tipping_point as tipping_point
     from raobust.backends.callables.backend import Model as Model
+    from raobust.backends.stan.program import StanProgram as StanProgram
     from raobust.distributions.adapters.coerce import distribution as distribution
     from raobust.distributions.distances.distance import distance as distance
     from raobust.distributions.distances.distance import kl_divergence as kl_divergence
@@ -54,6 +55,7 @@ _HOMES = {
     "geodesic": "distributions.geodesic",
     "tabulated": "distributions.tabulated",
     "sphere": "geometry",
+    "StanProgram": "backends.stan.program",
     "Fit": "model.fit",
     "contaminate": "perturb.requests",
     "drop": "perturb.requests",

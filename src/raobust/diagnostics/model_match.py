@@ -82,13 +82,21 @@ def check_log_likelihood(model: Backend, tree: xr.DataTree, free: Draws) -> None
             )
 
 
+class Mismatch(RaobustError):
+    """The model is not the one that was sampled."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"The model does not belong to these draws: {reason}. "
+            "Pass the model, priors and data that produced the fit (undo any pm.set_data), or fit "
+            "this model again."
+        )
+        self.reason = reason
+
+
 def refusal(reason: str) -> RaobustError:
     """The error for a model that is not the one that was sampled."""
-    return RaobustError(
-        f"The model does not belong to these draws: {reason}. "
-        "Pass the model, priors and data that produced the fit (undo any pm.set_data), or fit "
-        "this model again."
-    )
+    return Mismatch(reason)
 
 
 def _like_site(array: xr.DataArray, site: Site) -> xr.DataArray:

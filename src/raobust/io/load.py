@@ -8,6 +8,7 @@ import xarray as xr
 
 from raobust.backends.callables.backend import Model, from_callables
 from raobust.backends.declared.backend import from_declared
+from raobust.backends.stan.program import StanProgram
 from raobust.distributions.notation.parser import spelled_out
 from raobust.errors import RaobustError, require, unknown_name
 from raobust.io import trees
@@ -16,7 +17,7 @@ from raobust.io.assemble import assemble
 from raobust.io.columns import extract_terms
 from raobust.io.derive import add_derived
 from raobust.io.files import expand_paths, read_files
-from raobust.model.backend import Backend
+from raobust.model.backend import Backend, HasDeclarations
 from raobust.model.fit import Fit, LoadedFit
 
 _BARE_NAMES = {"log_likelihood": "y", "log_prior": "lprior"}
@@ -43,8 +44,8 @@ def load(
         source: A path or list of paths (netCDF, zarr, CmdStan CSV, CODA, a table of draws), a
             DataTree, an InferenceData, a NumPyro `MCMC`, a CmdStanPy fit, a data frame, or a dict
             of arrays shaped `(chain, draw, ...)`.
-        model: A PyMC or Bambi model, a NumPyro `MCMC` or model function of no arguments, or an
-            `rb.Model`.
+        model: A PyMC or Bambi model, a NumPyro `MCMC` or model function of no arguments, an
+            `rb.StanProgram` or an `rb.Model`.
         priors: The baseline priors when there is no model: `{"tau": "HalfCauchy(5)"}`.
         bounds: Limits that a variable has under any prior: `{"tau": (0, None)}`.
         log_likelihood: Arrays `(chain, draw, ...)` by outcome; or the name of the variable that
@@ -93,6 +94,8 @@ def load(
         )
     if live is None or model is not None:
         tree, live = _attach(tree, model, priors, bounds)
+    if isinstance(live, HasDeclarations):
+        bounds, files = {**live.limits, **(bounds or {})}, (*files, *live.files)
     angles = [circular] if isinstance(circular, str) else circular
     fit = assemble(tree, live, _limits(bounds, tree, live), angles, files, layout)
     fit.notes += tuple(_readings(priors, fit))
@@ -114,6 +117,10 @@ def _attach(tree: xr.DataTree, model: Any, priors: Any, bounds: Any) -> tuple[xr
         return from_declared(tree, priors, bounds)
     if isinstance(model, Model):
         return from_callables(tree, model, bounds)
+    if isinstance(model, StanProgram):
+        from raobust.backends.stan.attach import from_stan
+
+        return from_stan(tree, model)
     if _is_from(model, "bambi"):
         from raobust.backends.bambi.backend import from_bambi
 
@@ -131,7 +138,7 @@ def _attach(tree: xr.DataTree, model: Any, priors: Any, bounds: Any) -> tuple[xr
         return from_numpyro_function(tree, model)
     raise RaobustError(
         f"Cannot use a {type(model).__name__} as the model. Give a PyMC or Bambi model, a NumPyro "
-        "MCMC or model function, or rb.Model(...). For Stan, declare the priors with priors=."
+        "MCMC or model function, rb.StanProgram('m.stan', data=...), or rb.Model(...)."
     )
 
 

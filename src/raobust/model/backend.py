@@ -6,11 +6,12 @@ constrained scale, and all numbers are float64.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
-from raobust.arrays import Array, Draws
+from raobust.arrays import Array, Bounds, Draws
 from raobust.model.gradient import Differentiable
 
 Role = Literal["free", "observed", "factor"]
@@ -50,8 +51,8 @@ class Site:
     circular: bool = False
     imputed: bool = False
     """Whether it stands for an outcome's missing values."""
-    inside: str = ""
-    """For a factor that is a prior on part of a free site, as `sd_dist` is, that site's name."""
+    inside: frozenset[str] = frozenset()
+    """For a factor that is a prior on a function of free sites, as `sd_dist` is, their names."""
     order: int = 0
     """1 or -1 where a transform keeps the elements rising or falling along the last axis."""
     coords: Mapping[str, Array] = field(default_factory=dict)
@@ -145,7 +146,7 @@ class Backend(Protocol):
 
     @property
     def framework(self) -> str:
-        """For messages and reports: `PyMC`, `Bambi`, `NumPyro`, `callables` or `declared`."""
+        """For messages and reports: `PyMC`, `Bambi`, `NumPyro`, `Stan`, `callables` or `declared`."""
 
     @property
     def sites(self) -> Mapping[str, Site]:
@@ -192,6 +193,19 @@ class HasGradient(Protocol):
 
     def differentiable(self, *, jit: bool) -> Differentiable:
         """Its log density with a gradient. `jit` says that there will be many evaluations."""
+
+
+@runtime_checkable
+class HasDeclarations(Protocol):
+    """A backend whose model is a text that declares its variables."""
+
+    @property
+    def limits(self) -> Mapping[str, Bounds]:
+        """The bounds that free sites have under any prior."""
+
+    @property
+    def files(self) -> Sequence[Path]:
+        """Where the model and its data were read from."""
 
 
 @runtime_checkable

@@ -69,6 +69,10 @@ class Differentiable(Protocol):
         """The free sites whose elements constrain each other, or whose bounds move."""
 
     @property
+    def always_transformed(self) -> Collection[str]:
+        """Those of them whose declaration constrains them, whatever their distribution."""
+
+    @property
     def named_families(self) -> Collection[str]:
         """Those to which it can swap a site in compiled code. A compilation may withdraw them."""
 

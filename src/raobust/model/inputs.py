@@ -17,7 +17,7 @@ from raobust.model.backend import Site
 from raobust.model.fit import LoadedFit
 from raobust.model.labels import Labels, element_names, locate, positions, read_reference
 from raobust.model.natural_limits import cuts_off_draws, natural_limit
-from raobust.model.priors import prior_sites
+from raobust.model.priors import prior_sites, stated_on
 from raobust.model.target import spread_rows, take
 from raobust.model.wrappers import of_family
 
@@ -40,6 +40,10 @@ class Input:
         site = fit.sites.get(reference.name)
         if site is None or (site.role == "factor" and not site.inside):
             raise _no_distribution(fit, reference.name)
+        if elsewhere := stated_on(fit, site):
+            raise UnsupportedError(
+                f"The model states the prior of {site.name} as one on {elsewhere}. Name that."
+            )
         whole = cls(fit, site)
         if reference.index is None:
             chosen = whole
@@ -105,7 +109,7 @@ class Input:
     def constant(self) -> Density | None:
         """The baseline density, if it is known and the same at every draw."""
         model, site = self.fit.backend, self.site
-        if site.parents - {site.inside} or self.kind != "prior":
+        if site.parents - site.inside or self.kind != "prior":
             return None
         if hasattr(model, "density"):
             return model.density(site.name, self._some_draws)

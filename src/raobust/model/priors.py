@@ -1,5 +1,7 @@
 """Which of a model's sites are priors, as against effects, filled-in values and noise."""
 
+from math import prod
+
 import numpy as np
 
 from raobust.distributions.families import FAMILIES
@@ -21,9 +23,23 @@ def prior_sites(fit: LoadedFit) -> list[Site]:
     return [
         site
         for site in fit.sites.values()
-        if site.parents == {site.inside}
-        or (site.role == "free" and site.name not in others and not _is_filled_in(site))
+        if (site.inside and site.parents == site.inside)
+        or (
+            site.role == "free"
+            and site.name not in others
+            and not (_is_filled_in(site) or stated_on(fit, site))
+        )
     ]
+
+
+def stated_on(fit: LoadedFit, site: Site) -> str | None:
+    """For a flat site, the function of it that has a distribution instead, element for element."""
+    if site.family in ("Flat", "HalfFlat") and site.role == "free":
+        for each in fit.sites.values():
+            size = sum(fit.free[name][0].size for name in each.inside)
+            if site.name in each.inside and prod(each.shape + each.event_shape) >= size:
+                return each.name
+    return None
 
 
 def prediction_noise(fit: LoadedFit) -> list[str]:

@@ -14,6 +14,7 @@ _LONGER = {
     "PyMC": "pm.sample(draws={draws}, target_accept=0.99)",
     "Bambi": "model.fit(draws={draws}, target_accept=0.99)",
     "NumPyro": "MCMC(NUTS(model, target_accept_prob=0.99), num_samples={draws}, ...)",
+    "Stan": "iter_sampling={draws}, adapt_delta=0.99",
 }
 _LONGER_OTHERWISE = "draws={draws} in PyMC, iter_sampling={draws} in Stan"
 

@@ -17,6 +17,7 @@ _PACKAGES = {
     "PyMC": ("pymc", "pytensor", "jax"),
     "Bambi": ("bambi", "pymc", "pytensor", "jax"),
     "NumPyro": ("numpyro", "jax"),
+    "Stan": ("cmdstanpy",),
 }
 
 

@@ -52,7 +52,7 @@ class Scope:
                     "Skip one that has a distribution."
                 )
             raise unknown_name("variable to skip", name, known)
-        inner = [name for name, site in fit.sites.items() if site.inside in names]
+        inner = [name for name, site in fit.sites.items() if site.inside & set(names)]
         return cls(read_defaults(defaults), tuple(dict.fromkeys([*names, *inner])))
 
     def tries(self, kind: str, name: str = "") -> bool:

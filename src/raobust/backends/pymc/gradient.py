@@ -34,6 +34,8 @@ _BRIDGE = "pytensor.link.jax.dispatch"
 class PymcGradient:
     """See `Differentiable`. NumPy starts at once, and JAX runs some fifty times faster."""
 
+    always_transformed: Collection[str] = ()
+
     def __init__(self, graph: ModelGraph, anchor: Draws, *, jit: bool) -> None:
         """`anchor` is one baseline draw, with its leading axis."""
         self._graph, self._anchor = graph, anchor

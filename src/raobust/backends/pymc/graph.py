@@ -146,7 +146,7 @@ class ModelGraph:
             families.label(inner.distribution),
             bounds=(self._end(ends[::2], -1), self._end(ends[1::2], 1)),
             parents=frozenset([rv.name]),
-            inside=rv.name,
+            inside=frozenset([rv.name]),
             coords=self._coords(inner.name, shape),
         )
         if inner.positive:

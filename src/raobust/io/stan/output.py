@@ -49,13 +49,17 @@ def read_stan(paths: Sequence[Path], encoding: str | None = None) -> xr.DataTree
     model, sampler = split_statistics(variables, first.path, lambda name: name.endswith("__"))
     chains = [file.values for file in files]
     check_distinct(chains, paths)
-    return build_tree(
+    tree = build_tree(
         chains,
         model,
         {} if first.fixed_param else sampler,
         secondary=secondary_variables(model, first.values, first.unconstrained),
         notes=list(_notes(files)),
     )
+    # Random numbers in `transformed data` follow it.
+    if (seed := first.settings.get("seed", "")).isdecimal() and len(seed) <= 10:
+        tree["posterior"].attrs["seed"] = seed
+    return tree
 
 
 def _column(name: str, path: Path) -> Column:

@@ -1,0 +1,59 @@
+"""What a variant of a program reports, and in which of its streams."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from raobust.backends.stan.nodes import Place
+from raobust.model.backend import Wrapper
+
+RAW, WIDTH, POSITION, WEIGHT = "(raw)", "(width)", "(position)", "(weight)"
+"""For each term: the numbers that it is a density of, how many they are, where they stand in
+their variable (from 1), and its multiplier."""
+
+
+@dataclass(eq=False)
+class Piece:
+    """The terms of one call of a distribution, or of a statement that was not taken apart."""
+
+    place: Place
+    terms: list[int]
+    """Streams of equal length, which add up."""
+    reads_data: bool
+    label: str = ""
+    """The distribution, if it is just one."""
+    subject: str = ""
+    """A name for what the terms are a density of."""
+    array: str | None = None
+    """The data in which `POSITION` counts."""
+    subject_reads_data: bool = False
+    discrete: bool = False
+    family: str | None = None
+    notes: dict[str, int] = field(default_factory=dict)
+    """The keys above, `VALUE` where that is not `RAW`, and the family's arguments."""
+    wrappers: dict[Wrapper, dict[str, int]] = field(default_factory=dict)
+    is_jacobian: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """A program that hands its terms to the functions in tape.hpp, and adds none to the target."""
+
+    stan: str
+    header: str
+    places: tuple[Place | None, ...]
+    """Behind each of its lines."""
+    pieces: tuple[Piece, ...]
+    streams: int
+    doubts: int
+    """How many of its splits must first be seen to leave the total as it was."""
+    jacobian: int
+    variables: Mapping[str, int]
+    """The stream of each parameter and transformed parameter."""
+    limits: Mapping[tuple[str, str], int]
+    """Of their `lower` and `upper` bounds, where those are fixed."""
+    shapes: Mapping[str, int]
+    """Of the sizes of the data that have positions."""
+    constrained: frozenset[str]
+    """The parameters that keep Stan's own transform. The others are declared without bounds."""
+    totals: frozenset[str]
+    """The variables that only collect terms, as `lprior` does."""

@@ -1,0 +1,135 @@
+"""A running variant, to which batches of points are sent. server.hpp is the other end."""
+
+import re
+import subprocess
+import threading
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raobust.arrays import Array
+from raobust.backends.stan.cmdstan import compiled
+from raobust.backends.stan.pieces import Variant
+from raobust.backends.stan.program import Source
+from raobust.errors import RaobustError
+
+_LOCATION = re.compile(r"\s*\(in '[^']*', line (\d+), [^)]*\)")
+_NUMBERS_PER_REQUEST = 2**22
+
+
+class Verb(IntEnum):
+    LAY_OUT = 0
+    RECORD = 1
+    DIFFERENTIATE = 2
+    UNCONSTRAIN = 3
+    GENERATE = 4
+
+
+class Process:
+    """Started again if a request is interrupted, since its reply would be read for the next."""
+
+    def __init__(self, source: Source, variant: Variant, seed: int) -> None:
+        """`seed` is that of the random numbers in `transformed data`."""
+        self._source, self._variant, self._seed = source, variant, seed
+        self._executable = compiled(source.name, variant.stan, variant.header)
+        self._lock = threading.RLock()
+        self._layout: tuple[Sequence[bool], Array] | None = None
+        self.error = ""
+        """Why Stan gave up on a point of the latest request, if it did."""
+        lines = [line.split() for line in self._start().splitlines()]
+        self.shapes = {x[1]: tuple(map(int, x[2:])) for x in lines if x[0] == "variable"}
+        """Of every variable that Stan writes, in its order."""
+        self.coordinates = [x[1].partition(".")[0] for x in lines if x[0] == "coordinate"]
+        """The parameter of each unconstrained coordinate."""
+
+    def lay_out(self, splits: Sequence[bool], point: Array) -> Array:
+        """Makes these of the doubtful splits, and gives the size of each stream."""
+        self._layout = splits, point
+        heading = [Verb.LAY_OUT, 1, self._variant.streams]
+        return self._request([heading, point, [], splits]).astype(int)
+
+    def ask(
+        self, verb: Verb, points: Array, slots: Array, *more: ArrayLike, option: int = 0
+    ) -> Array:
+        """A row for each point."""
+        step = len(points) if more else _NUMBERS_PER_REQUEST // (len(slots) + points.shape[1])
+        rows = []
+        for first in range(0, len(points), step := max(step, 1)):
+            some = points[first : first + step]
+            reply = self._request(
+                [[verb, len(some), option and option + first], some, slots, *more]
+            )
+            rows.append(reply.reshape(len(some), -1))
+        return rows[0] if len(rows) == 1 else np.vstack(rows or [np.empty((0, len(slots)))])
+
+    def _start(self) -> str:
+        source = self._source
+        self._child = subprocess.Popen(
+            [self._executable],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            # Ctrl-C is for Python to handle.
+            start_new_session=True,
+        )
+        self._stop = weakref.finalize(self, _stop, self._child)
+        request: list[ArrayLike] = [[self._seed, self._variant.streams]]
+        for name, x in source.data.items():
+            request += [list(name.encode()), x.dtype.kind == "i", x.shape, x.ravel("F")]
+        started, text = self._exchange(request)
+        if not started[0]:
+            raise RaobustError(
+                f"The data do not fit {source.name}: {self._located(text)}. Check "
+                f"{source.data_name} against the program, and give the data that were fitted."
+            )
+        return text
+
+    def _request(self, arrays: Sequence[ArrayLike]) -> Array:
+        with self._lock:
+            if not self._stop.alive:
+                self._start()
+                if self._layout:
+                    self.lay_out(*self._layout)
+            numbers, text = self._exchange(arrays)
+        self.error = text and self._located(text)
+        return numbers
+
+    def _exchange(self, arrays: Sequence[ArrayLike]) -> tuple[Array, str]:
+        flat = [np.asarray(each, dtype=float) for each in arrays]
+        parts = [x.tobytes() for each in flat for x in (np.int64(each.size), each)]
+        assert self._child.stdin is not None
+        try:
+            # If it has stopped, the reply will say so.
+            with suppress(BrokenPipeError):
+                self._child.stdin.write(b"".join([np.int64(len(flat)).tobytes(), *parts]))
+                self._child.stdin.flush()
+            count, length = np.frombuffer(self._read(16), np.int64)
+            return np.frombuffer(self._read(8 * count)), self._read(length).decode(errors="replace")
+        except BaseException:
+            self._stop()
+            raise
+
+    def _read(self, size: int) -> bytearray:
+        buffer = bytearray(size)
+        if self._child.stdout.readinto(buffer) != size:  # type: ignore[union-attr]
+            raise RaobustError(
+                f"The compiled {self._source.name} stopped with code {self._child.wait()}. If "
+                f"CmdStan has been moved or updated, delete {self._executable.parent}."
+            )
+        return buffer
+
+    def _located(self, message: str) -> str:
+        """With the user's line in place of the variant's."""
+        places = [self._variant.places[int(line) - 1] for line in _LOCATION.findall(message)]
+        message = _LOCATION.sub("", message).replace("Exception: ", "")
+        message = re.sub(r"program_model(_namespace::\w+)?: ", "", message).strip().rstrip(".")
+        return message[:500] + next((f" ({place})" for place in places if place), "")
+
+
+def _stop(child: "subprocess.Popen[bytes]") -> None:
+    child.kill()
+    child.communicate()

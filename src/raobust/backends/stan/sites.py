@@ -1,0 +1,173 @@
+"""Sorts a program's terms into priors, observations and factors, and finds what each depends on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from math import prod
+
+import numpy as np
+
+from raobust.arrays import Array
+from raobust.backends.stan.pieces import RAW
+from raobust.backends.stan.priors import declared_bounds, prior_readings
+from raobust.backends.stan.program import Source
+from raobust.backends.stan.readings import Reading, read_site
+from raobust.backends.stan.record import Record
+from raobust.backends.stan.rows import Rows, all_rows
+from raobust.model.backend import Role, Site
+
+
+def find_sites(
+    source: Source, record: Record, names: Mapping[str, Sequence[str]]
+) -> dict[str, Reading]:
+    """Parents first. `names` gives some parameters' elements names of their own."""
+    return _Sorter(source, record, names).readings()
+
+
+class _Sorter:
+    def __init__(self, source: Source, record: Record, names: Mapping[str, Sequence[str]]) -> None:
+        self._source, self._record, self._found = source, record, dict[str, Reading]()
+        self._rows = [each for each in all_rows(record) if len(each)]
+        for name, kind in source.program.declared("parameters").items():
+            stated = [each for each in self._rows if each.parameter == name]
+            for reading in prior_readings(record, name, kind, stated, names.get(name, ())):
+                self._add(reading)
+        self._follows = {
+            name: record.following(np.ravel(each.places), whole=bool(each.site.event_shape))
+            for name, each in self._found.items()
+            if each.places is not None
+        }
+
+    def readings(self) -> dict[str, Reading]:
+        outcomes, computed, factors = defaultdict(list), defaultdict(list), []
+        for rows in (x for x in self._rows if x.about != "parameter" and self._parents(x.terms)):
+            subject = rows.piece.subject or str(rows.piece.place)
+            if rows.about == "nothing" or (role := self._role(rows)) is None:
+                factors.append(rows)
+            else:
+                key = subject, rows.piece.array, rows.width
+                (outcomes if role == "observed" else computed)[key].append(rows)
+        for (name, _, _), rows in outcomes.items():
+            self._add(self._along(name, "observed", rows))
+        for (name, _, _), rows in computed.items():
+            self._add_prior_on(name, rows)
+        for each in factors:
+            self._add_factor(each)
+        found = {name: self._with_parents(each) for name, each in self._found.items()}
+        return {name: found[name] for name in _parents_first(found)}
+
+    def _parents(self, slots: Array) -> frozenset[str]:
+        return frozenset(name for name, x in self._follows.items() if x[slots[slots >= 0]].any())
+
+    def _add(self, reading: Reading) -> None:
+        name, count = reading.site.name, 1
+        while name in self._found:
+            name = f"{reading.site.name} ({(count := count + 1)})"
+        self._found[name] = replace(reading, site=replace(reading.site, name=name))
+
+    def _role(self, rows: Rows) -> Role | None:
+        """A density of something computed may be a prior on it, or a residual's likelihood."""
+        piece = rows.piece
+        if rows.about == "data" or piece.array:
+            return "observed"
+        if not piece.subject_reads_data:
+            return "factor"
+        inputs = self._parents(rows.notes[RAW])
+        unknowns = sum(np.size(self._found[name].places) for name in inputs)
+        if len(np.unique(rows.targets)) > unknowns:
+            return "observed"
+        return "factor" if self._parents(rows.terms) <= inputs else None
+
+    def _along(self, name: str, role: Role, parts: Sequence[Rows]) -> Reading:
+        """A site with an element for each term, shaped as its variable is where that is known."""
+        record, array, width = self._record, parts[0].piece.array, max(parts[0].width, 1)
+        whole = record.process.shapes.get(name, ())
+        if array:
+            whole = tuple(record.noted(record.variant.shapes[array]).astype(int).tolist())
+        axes = next(
+            (n for n in range(len(whole) + 1) if prod(whole[len(whole) - n :]) == width), None
+        )
+        aligned = all(
+            (x.targets == x.targets[:, :1] // width * width + np.arange(width)).all() for x in parts
+        )
+        elements = [each.targets[:, 0] // width for each in parts]
+        apart = len(np.unique(np.concatenate(elements))) == sum(map(len, parts))
+        if not (aligned and (array or apart)):
+            ends = np.cumsum([len(each) for each in parts])
+            elements = [
+                np.arange(end - len(each), end) for each, end in zip(parts, ends, strict=True)
+            ]
+        size = max(each.max() for each in elements) + 1
+        if axes is not None and aligned and (array or size * width == prod(whole)):
+            shape, event = whole[: len(whole) - axes], whole[len(whole) - axes :]
+        else:
+            shape, event = (size,) * (size > 1), (width,) * (width > 1)
+        site = Site(name, role, tuple(map(int, shape)), None, "", event_shape=event)
+        site = replace(site, coords=_from_one(name, site.shape))
+        if not site.shape and len(event) == 1:
+            site = replace(site, event_coords=_from_one(name, event))
+        kind = self._source.program.declared("transformed parameters").get(name)
+        if kind and role == "factor" and site.shape == whole:
+            site = replace(site, bounds=declared_bounds(record, name, kind))
+        return read_site(record, site, list(zip(parts, elements, strict=True)))
+
+    def _add_prior_on(self, name: str, parts: Sequence[Rows]) -> None:
+        reading = self._along(name, "factor", parts)
+        inputs = frozenset().union(*(self._parents(each.notes[RAW]) for each in parts))
+        self._add(replace(reading, site=replace(reading.site, inside=inputs)))
+
+    def _add_factor(self, rows: Rows) -> None:
+        """One that reads no data belongs to the one parameter that it does read, if there is one."""
+        piece, parents = rows.piece, sorted(self._parents(rows.terms))
+        name, alone = str(piece.place), len(parents) == 1 and not piece.reads_data
+        transformed = any(each.site.inside >= set(parents) for each in self._found.values())
+        if piece.is_jacobian or (transformed and not piece.reads_data and self._are_flat(parents)):
+            name = f"{parents[0]}_jacobian"
+        elif alone and np.size((own := self._found[parents[0]]).places) == 1:
+            label = f"the terms on {piece.place}"
+            label = f"{own.site.label} and {label}" if own.slots.size else label
+            self._found[parents[0]] = replace(
+                own,
+                site=replace(own.site, family=None, label=label),
+                slots=np.r_[own.slots, rows.terms.ravel()],
+                elements=np.zeros(own.slots.size + rows.terms.size, int),
+                arguments={},
+            )
+            return
+        site = Site(
+            name, "factor", (len(rows),) * (len(rows) > 1), None, f"the terms on {piece.place}"
+        )
+        site = replace(site, coords=_from_one(name, site.shape))
+        elements = np.repeat(np.arange(len(rows)), rows.terms.shape[1])
+        self._add(Reading(site, rows.terms.ravel(), elements))
+
+    def _are_flat(self, names: Sequence[str]) -> bool:
+        return not any(self._found[name].slots.size for name in names)
+
+    def _with_parents(self, reading: Reading) -> Reading:
+        site = reading.site
+        shaping = [each.slots.ravel() for each in reading.arguments.values()]
+        inputs = self._parents(np.concatenate([np.empty(0, int), *shaping]))
+        parents = (self._parents(reading.slots) | inputs) - {site.name} | site.inside
+        # Elements that follow one another, as in a random walk, are not independent draws.
+        if site.role == "free" and site.name in inputs:
+            return replace(reading, site=replace(site, parents=parents, family=None), arguments={})
+        return replace(reading, site=replace(site, parents=parents))
+
+
+def _from_one(name: str, shape: Sequence[int]) -> dict[str, Array]:
+    return {f"{name}_dim_{axis}": np.arange(size) + 1 for axis, size in enumerate(shape)}
+
+
+def _parents_first(readings: Mapping[str, Reading]) -> Iterator[str]:
+    """Stan allows priors that depend on each other, and then any order will do."""
+    free = {name: x.site.parents for name, x in readings.items() if x.site.role == "free"}
+    try:
+        sorter = TopologicalSorter(dict.fromkeys(free, ()))
+        for name, parents in free.items():
+            sorter.add(name, *sorted(parents))
+        yield from list(sorter.static_order())
+    except CycleError:
+        yield from free
+    yield from (name for name in readings if name not in free)

@@ -1,0 +1,160 @@
+"""What a statement adds to the target, taken apart into calls of distributions and the rest."""
+
+import re
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from raobust.backends.stan.families import GLMS
+from raobust.backends.stan.nodes import Expression, Statement
+from raobust.backends.stan.parser import expression
+
+_DISTRIBUTION = re.compile(r"(\w+)_(lu?pdf|lu?pmf|lcdf|lccdf)")
+_REARRANGE = {"to_vector", "to_row_vector", "to_array_1d", "to_array_2d", "to_matrix", "reverse"}
+_REARRANGE |= {"head", "tail", "segment", "row", "col", "sub_row", "sub_col", "block", "'", "("}
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """`name_suffix(value | arguments)`, or with the suffix `between`, the mass up to `stop`."""
+
+    name: str
+    suffix: str
+    value: Expression
+    arguments: tuple[str, ...]
+    stop: str = ""
+
+    @property
+    def function(self) -> str:
+        return f"{self.name}_{self.suffix}"
+
+    @property
+    def is_density(self) -> bool:
+        return self.suffix in ("lpdf", "lpmf")
+
+    @property
+    def interval(self) -> tuple[str | None, str | None]:
+        """It is the probability of `start < X ≤ stop`. None stands for no end."""
+        value = self.value.text
+        ends = {"lccdf": (value, None), "lcdf": (None, value), "between": (value, self.stop)}
+        return ends.get(self.suffix, (value, value))
+
+
+@dataclass(frozen=True, eq=False)
+class Summand:
+    """`sign * factors * expression`."""
+
+    expression: Expression
+    sign: int = 1
+    factors: tuple[Expression, ...] = ()
+    cuts: tuple[Expression | None, Expression | None] | None = None
+    """The limits in `T[lower, upper]`, for the normaliser that they stand for."""
+
+    @property
+    def weight(self) -> str:
+        return " * ".join([f"{self.sign}.0", *(f"({x.text})" for x in self.factors)])
+
+    @property
+    def text(self) -> str:
+        return f"{self.weight} * ({self.expression.text})"
+
+    @property
+    def call(self) -> Call | None:
+        return as_call(self.expression)
+
+    def normalises(self, other: "Summand") -> bool:
+        """Whether it takes off a probability of the other's distribution."""
+        own, its = self.call, other.call
+        if not (own and its) or own.is_density or self.sign > 0 or other.sign < 0:
+            return False
+        return (own.name, own.arguments) == (its.name, its.arguments)
+
+
+def as_call(whole: Expression) -> Call | None:
+    """A generalised linear model is read as its plain distribution."""
+    if whole.kind != "call":
+        return None
+    if whole.head == "log_diff_exp":
+        upper, lower = (as_call(each.bare) for each in whole.parts)
+        if upper and lower and upper.function == lower.function == f"{upper.name}_lcdf":
+            alike = upper.arguments == lower.arguments
+            return replace(lower, suffix="between", stop=upper.value.text) if alike else None
+    if not (match := _DISTRIBUTION.fullmatch(whole.head)):
+        return None
+    name, texts = match[1], [each.text for each in whole.parts]
+    if name in GLMS:
+        name, at = GLMS[name]
+        x, alpha, beta = texts[at : at + 3]
+        texts[at : at + 3] = [f"({x}) * ({beta}) + ({alpha})"]
+    return Call(name, match[2].replace("u", ""), whole.parts[0].bare, tuple(texts[1:]))
+
+
+def calls_in(whole: Expression) -> list[Call]:
+    """At any depth."""
+    return [call for each in whole.walk() if (call := as_call(each))]
+
+
+def added(
+    whole: Expression, worth_it: Callable[[Expression], object], sign: int = 1
+) -> list[Summand]:
+    """The summands. Only sums and products that hold something `worth_it` are opened."""
+    whole = whole.bare
+    head, parts = whole.head, whole.parts
+
+    def holds(part: Expression) -> bool:
+        return any(worth_it(each.expression) for each in added(part, worth_it))
+
+    if whole.kind == "operator" and head in ("+", "-"):
+        signs = [sign] * (len(parts) - 1) + [sign if head == "+" else -sign]
+        found = [x for part, s in zip(parts, signs, strict=True) for x in added(part, worth_it, s)]
+        if any(worth_it(each.expression) for each in found):
+            return found
+    elif whole.kind == "operator" and head in ("*", ".*", "/"):
+        inside, factor = parts[::-1] if head != "/" and not holds(parts[0]) else parts
+        if factor.head == "-" and len(factor.parts) == 1 and holds(inside):
+            sign, factor = -sign, factor.parts[0]
+        factor = expression(f"inv({factor.text})") if head == "/" else factor
+        if holds(inside):
+            opened = added(inside, worth_it, sign)
+            return [replace(each, factors=(factor, *each.factors)) for each in opened]
+    return [Summand(whole, sign)]
+
+
+def of_tilde(statement: Statement, suffix: str, *, built_in: bool) -> list[Summand]:
+    """`y ~ f(...) T[lower, upper]`, written out."""
+    value, *given = (each.text for each in statement.expressions)
+
+    def call(suffix: str, at: str) -> str:
+        return f"{statement.name}_{suffix}({at} | {', '.join(given)})"
+
+    found = [Summand(expression(call(suffix, value)))]
+    lower, upper = statement.truncation or (None, None)
+    before = lower and f"({lower.text})" + " - 1" * (suffix == "lpmf")
+    if before and upper:
+        mass = f"log_diff_exp({call('lcdf', upper.text)}, {call('lcdf', before)})"
+    elif before or upper:
+        mass = call("lcdf", upper.text) if upper else call("lccdf", str(before))
+    else:
+        return found
+    if built_in:
+        return [*found, Summand(expression(mass), -1, cuts=(lower, upper))]
+    ends = (f"({value}) {op} ({x.text})" for op, x in (("<", lower), (">", upper)) if x)
+    return [*found, Summand(expression(f"{' || '.join(ends)} ? positive_infinity() : {mass}"), -1)]
+
+
+def rearranged(whole: Expression) -> str | None:
+    """The variable whose elements it only picks out or reorders."""
+    if whole.kind == "name":
+        return whole.head
+    keeps = whole.kind == "index" or (whole.head in _REARRANGE and whole.bare.kind != "list")
+    return rearranged(whole.parts[0]) if keeps else None
+
+
+def references(
+    whole: Expression, among: Container[str], skip: Sequence[str] = ()
+) -> Iterator[Expression]:
+    """The parts that are elements of these variables, outside indices and the operators to `skip`."""
+    if rearranged(whole) in among:
+        yield whole
+    elif whole.head not in skip:
+        for part in whole.parts[: 1 if whole.kind == "index" else None]:
+            yield from references(part, among, skip)

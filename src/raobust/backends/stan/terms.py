@@ -1,0 +1,329 @@
+"""The Stan code that takes the place of one addition to the target."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from raobust.backends.stan.externals import Externals, rank, slicing
+from raobust.backends.stan.families import Translation, translate
+from raobust.backends.stan.flow import Flow
+from raobust.backends.stan.nodes import Expression, Function, Statement, walk
+from raobust.backends.stan.pieces import POSITION, RAW, WEIGHT, WIDTH, Piece
+from raobust.backends.stan.summands import Call, Summand, added, as_call, calls_in, references
+from raobust.backends.stan.summands import rearranged as root_of
+from raobust.distributions.families import FAMILIES, OWN_AXES
+from raobust.distributions.families.mixtures import as_mixture, can_mix
+from raobust.model.backend import Wrapper
+from raobust.model.gradient import VALUE
+
+# `stanc` knows the types, and we do not. Each time that it rejects a rewriting, less is tried.
+JOINED, APART, UNNAMED, WHOLE = range(4)
+_ALL_AXES = 9
+
+
+@dataclass(eq=False)
+class Streams:
+    """What the rewritings of a whole program have taken up."""
+
+    externals: Externals
+    functions: Sequence[Function]
+    pieces: list[Piece] = field(default_factory=list)
+    count: int = 0
+    doubts: int = 0
+    positions: set[str] = field(default_factory=set)
+    opening: list[str] = field(default_factory=list)
+    helpers: dict[str, str] = field(default_factory=dict)
+
+    def new(self) -> int:
+        self.count += 1
+        return self.count - 1
+
+    def doubt(self) -> str:
+        self.doubts += 1
+        return f"raobust_splits({self.doubts - 1})"
+
+    def defined(self, name: str) -> list[Function]:
+        return [each for each in self.functions if each.name == name and each.body is not None]
+
+
+class TermWriter:
+    """`nearby` is the one observation of the loop that the statement is in, if there is one."""
+
+    def __init__(
+        self, streams: Streams, flow: Flow, statement: Statement, level: int, nearby: Call | None
+    ) -> None:
+        self._streams, self._flow, self._statement = streams, flow, statement
+        self._level, self._nearby = level, nearby
+        self.scalars: list[str] = []
+        """Expressions that must be single numbers for the rewriting to hold."""
+
+    def write(self, summands: Sequence[Summand]) -> str:
+        if self._level == WHOLE:
+            return self._factor(summands)
+        if len(summands) > 1 or summands[0].factors:
+            self.scalars += [each.text for each in summands]
+        summands = [each for each in summands if each.cuts or self._moves(each)]
+        if not summands:
+            return ""
+        if self._flow.is_conditional(self._statement):
+            return self._factor(summands, self._subject(summands))
+        cut = next((x for x in summands[1:] if x.normalises(summands[0])), None)
+        if len(summands) != 2 or not (cut and self._is_built_in(summands[0].call)):
+            return self._summands(summands)
+        truncated = self._built_in(summands[0], cut)
+        if not cut.cuts:
+            return self._either(truncated, self._summands(summands))
+        # As in `y[n] ~ poisson(rate) T[1, ]`, which needs no second look.
+        return truncated
+
+    def _summands(self, summands: Sequence[Summand]) -> str:
+        own = [each for each in summands if self._stands_alone(each)]
+        rest = [each for each in summands if each not in own]
+        subject = self._subject(summands) if rest or len(own) > 1 else None
+        if subject and not (own and self._flow.moves(subject.value)):
+            self.scalars += [subject.value.text] if own else []
+            return self._joined(summands, subject)
+        return " ".join([*map(self._alone, own), self._factor(rest) if rest else ""])
+
+    def _moves(self, summand: Summand) -> bool:
+        return any(map(self._flow.moves, (summand.expression, *summand.factors)))
+
+    def _is_built_in(self, call: Call | None) -> bool:
+        mine = call is None or self._streams.defined(call.function)
+        return bool(call and not mine and self._streams.externals.is_built_in(call.function))
+
+    def _stands_alone(self, summand: Summand) -> bool:
+        """A number typed in, as in `1 ~ bernoulli(p)`, is a part of its loop's observation."""
+        call = summand.call
+        typed = call and call.value.kind == "literal" and self._nearby and self._level == JOINED
+        return summand.sign > 0 and (is_reduction(summand.expression) or bool(call and not typed))
+
+    def _subject(self, summands: Sequence[Summand]) -> Call | None:
+        """The one thing that all of these are about."""
+        if self._level != JOINED:
+            return None
+        calls = [call for each in summands for call in calls_in(each.expression)]
+        gains = [call for x in summands if x.sign > 0 for call in calls_in(x.expression)]
+        named = [each for each in gains if each.value.kind != "literal"]
+        if values := {x.value.text: x for x in [y for y in named if y.is_density] or named}:
+            return next(iter(values.values())) if len(values) == 1 else None
+        if self._nearby is None:
+            return None
+        read = self._flow.data_in((x.expression for x in summands), self._statement)
+        return self._nearby if calls or read & self._flow.data_in([self._nearby.value]) else None
+
+    def _either(self, split: str, whole: str) -> str:
+        return f"if ({self._streams.doubt()}) {{ {split} }} else {{ {whole} }}"
+
+    def _piece(self, summands: Sequence[Summand], label: str = "") -> Piece:
+        parts = (x for each in summands for x in (each.expression, *each.factors))
+        data = self._flow.data_in(parts, self._statement)
+        piece = Piece(self._statement.place, [self._streams.new()], bool(data), label)
+        self._streams.pieces.append(piece)
+        return piece
+
+    def _factor(self, summands: Sequence[Summand], subject: Call | None = None) -> str:
+        piece = self._piece(summands)
+        [stream] = piece.terms
+        if not self._flow.is_conditional(self._statement):
+            return f"raobust_terms({stream}, {_sum(summands)});"
+        array = subject and root_of(subject.value)
+        size, position = "1", "1"
+        if subject and array in self._flow.arrays:
+            piece.subject, piece.array, piece.notes[RAW] = array, array, self._streams.new()
+            piece.discrete = subject.suffix == "lpmf"
+            size, position = f"num_elements({array})", self._positions(subject.value)
+            self._streams.opening.append(noted(piece.notes[RAW], array))
+        self._streams.opening.append(f"raobust_reserve({stream}, {size});")
+        return f"raobust_add({stream}, {position}, {_sum(summands)});"
+
+    def _joined(self, summands: Sequence[Summand], subject: Call) -> str:
+        """One term for all that the statement adds about one observation or parameter."""
+        known = self._mixture(summands[0].expression) if len(summands) == 1 else None
+        piece = self._piece(summands, "a mixture" if known else "")
+        weighted = summands[0] if known else None
+        return _term(piece, _sum(summands)) + self._describe(piece, subject, known, weighted)
+
+    def _alone(self, summand: Summand) -> str:
+        if not (call := summand.call):
+            return self._reduction(summand)
+        if self._is_built_in(call):
+            known = translate(call.name, [call.value.text, *call.arguments], built_in=True)
+            split = self._built_in(summand)
+            return split if known else self._either(split, self._one_term(summand, call))
+        defined = self._streams.defined(call.function)
+        if len(defined) != 1 or not (axes := rank(next(iter(defined[0].arguments.values())))):
+            return self._one_term(summand, call)
+        piece, name = self._piece([summand], call.name), f"raobust_each_{call.function}_term"
+        self._streams.helpers[name] = slicing(defined[0])
+        given = ", ".join([str(piece.terms[0]), summand.weight, call.value.text, *call.arguments])
+        split = f"{name}({given});" + self._describe(piece, call, None, summand, axes - 1)
+        return self._either(split, self._one_term(summand, call))
+
+    def _one_term(self, summand: Summand, call: Call) -> str:
+        piece = self._piece([summand], call.name)
+        known = translate(call.name, [call.value.text, *call.arguments], built_in=False)
+        return _term(piece, summand.text) + self._describe(piece, call, known, summand)
+
+    def _built_in(self, summand: Summand, normaliser: Summand | None = None) -> str:
+        call, externals = summand.call, self._streams.externals
+        assert call is not None
+        piece = self._piece([summand], call.name)
+        known = translate(call.name, [call.value.text, *call.arguments], built_in=True)
+        name, axes = externals.pointwise(call)
+        code = f"{name}({piece.terms[0]}, 0, {summand.weight}, {_given(call)});"
+        if normaliser and (mass := normaliser.call):
+            piece.terms.append(stream := self._streams.new())
+            name = externals.pointwise(mass)[0]
+            code += f" {name}({stream}, 1, -{summand.weight}, {_given(mass)});"
+            start, stop = mass.interval
+            step = " + 1" * self._is_discrete(call)
+            ends = {"lower": start and f"({start}){step}", "upper": stop}
+            if normaliser.cuts:
+                ends = {key: x and x.text for key, x in zip(ends, normaliser.cuts, strict=True)}
+                piece.terms.append(stream := self._streams.new())
+                lower, upper = ends["lower"] or "negative_infinity()", ends["upper"]
+                limits = f"{call.value.text}, {lower}, {upper or 'positive_infinity()'}"
+                code += f" {externals.within()}({stream}, 1, 1.0, {limits});"
+            known = known and replace(known, wrappers={"truncation": _written(ends)})
+            piece.label = f"a truncated {call.name}"
+        return code + self._describe(piece, call, known, summand, axes)
+
+    def _reduction(self, summand: Summand) -> str:
+        """`reduce_sum` promises that any slices add up, so take them one long."""
+        function, sliced, _, *shared = summand.expression.parts
+        name = re.sub(r"_lu(p[dm]f)$", r"_l\1", function.text)
+        [defined, *_] = self._streams.defined(name)
+        given = dict(zip(defined.arguments, [sliced, None, None, *shared], strict=True))
+        inner = [call for each in walk(defined.body or ()) for call in calls_of(each)]
+        values = {given.get(str(root_of(call.value))): call for call in inner if call.is_density}
+        if len(values) != 1 or (value := next(iter(values))) is None or self._flow.moves(value):
+            return self._factor([summand])
+        piece, call = self._piece([summand], name), replace(values[value], value=value)
+        bar = "|" if name.endswith(("_lpdf", "_lpmf")) else ","
+        others = ", ".join(["raobust_i", "raobust_i", *(each.text for each in shared)])
+        one = f"{summand.weight} * {name}(({sliced.text})[raobust_i:raobust_i] {bar} {others})"
+        split = f"for (raobust_i in 1:size({sliced.text})) {{ {_term(piece, one)} }} "
+        split += f"raobust_count(size({sliced.text}));" + self._describe(piece, call, None, None, 0)
+        return self._either(split, self._factor([summand]))
+
+    def _mixture(self, whole: Expression) -> Translation | None:
+        if whole.kind != "call" or (whole.head, len(whole.parts)) not in _MIXTURES:
+            return None
+        parts = []
+        for i, each in enumerate(whole.parts[-2:]):
+            summands = added(each, as_call)
+            calls = [x.call for x in summands if x.call and x.sign > 0 and not x.factors]
+            if len(calls) != 1 or not (self._is_built_in(call := calls[0]) and call.is_density):
+                return None
+            known = translate(call.name, [call.value.text, *call.arguments], built_in=True)
+            if known is None:
+                return None
+            weight = f"exp({_sum([x for x in summands if not x.call]) or 0})"
+            if whole.head == "log_mix":
+                weight += f" * ({'1 - ' * i}({whole.parts[0].text}))"
+            parts.append((weight, known.family, known.arguments))
+        mixes = can_mix([FAMILIES[family] for _, family, _ in parts])
+        return Translation(*as_mixture(parts)) if mixes else None
+
+    def _describe(
+        self,
+        piece: Piece,
+        call: Call,
+        known: Translation | None,
+        weighted: Summand | None,
+        axes: int = _ALL_AXES,
+    ) -> str:
+        """Notes, for each of the latest terms, what it is a density of and with which arguments."""
+        code, value = [], call.value
+
+        def spread(text: str, own: int = 0, how: str = "spread") -> int:
+            stream = self._streams.new()
+            code.append(f" if (raobust_wants({stream})) raobust_{how}({stream}, {own}, {text});")
+            return stream
+
+        piece.notes |= {RAW: spread(value.text, axes), WIDTH: spread(value.text, axes, "widths")}
+        piece.discrete = self._is_discrete(call)
+        piece.subject_reads_data = bool(self._flow.data_in([value]))
+        products = ("*", ".*") if self._flow.moves(value) else ()
+        data = list(references(value, self._flow.arrays, products))
+        piece.subject = root_of(value) or ("" if value.kind == "literal" else value.text)
+        if data:
+            piece.array = root_of(data[0])
+            piece.notes[POSITION] = spread(self._positions(data[0]), axes)
+        if data and not root_of(value):
+            piece.subject = re.sub(r"\[\w+\]", "", value.text)
+        elif not data and _is_one_element(value) and self._level < UNNAMED:
+            piece.notes[POSITION] = spread(value.parts[1].text)
+        if weighted and weighted.factors:
+            piece.notes[WEIGHT] = spread(weighted.weight)
+        if not call.is_density and piece.label:
+            piece.label = f"a censored {call.name}"
+        if known and self._level < UNNAMED:
+            piece.family = known.family
+            for key, text in known.arguments.items():
+                own = axes if key == VALUE else OWN_AXES.get((known.family, key), 0)
+                piece.notes[key] = spread(text, own)
+            wrappers: dict[Wrapper, Mapping[str, str]] = dict(known.wrappers)
+            if not call.is_density:
+                ends = dict(zip(("start", "stop"), call.interval, strict=True))
+                wrappers["interval censoring"] = _written(ends)
+            piece.wrappers = {
+                kind: {key: spread(text) for key, text in own.items()}
+                for kind, own in wrappers.items()
+            }
+        elif not call.is_density or len(piece.terms) > 1 or not piece.label:
+            piece.wrappers = {"unknown": {}}
+        return "".join(code)
+
+    def _is_discrete(self, call: Call) -> bool:
+        mass = f"{call.name}_lpmf"
+        return bool(self._streams.externals.is_built_in(mass) or self._streams.defined(mass))
+
+    def _positions(self, elements: Expression) -> str:
+        """The same elements of an array that holds the data's positions."""
+        array = str(root_of(elements))
+        self._streams.positions.add(array)
+        return re.sub(rf"\b{array}\b(?!\()", f"raobust_at_{array}", elements.text, count=1)
+
+
+_MIXTURES = {("log_mix", 3), ("log_sum_exp", 2)}
+
+
+def is_reduction(whole: Expression) -> bool:
+    return whole.kind == "call" and whole.head in ("reduce_sum", "reduce_sum_static")
+
+
+def calls_of(statement: Statement) -> list[Call]:
+    """The distributions in the statement itself. A `~` counts as a density, whatever its kind."""
+    found = [call for each in statement.expressions for call in calls_in(each)]
+    if statement.kind == "tilde":
+        found.append(Call(statement.name, "lpdf", statement.expressions[0].bare, ()))
+    return found
+
+
+def _is_one_element(value: Expression) -> bool:
+    indexed = value.kind == "index" and len(value.parts) == 2 and value.parts[0].kind == "name"
+    return indexed and value.parts[1].head != ":"
+
+
+def _sum(summands: Sequence[Summand]) -> str:
+    return " + ".join(
+        x.text if x.factors or x.sign < 0 else f"({x.expression.text})" for x in summands
+    )
+
+
+def _given(call: Call) -> str:
+    return ", ".join(filter(None, [call.value.text, call.stop, *call.arguments]))
+
+
+def _written(ends: Mapping[str, str | None]) -> dict[str, str]:
+    return {key: text for key, text in ends.items() if text}
+
+
+def _term(piece: Piece, text: str) -> str:
+    return f"if (raobust_needs({piece.terms[0]})) raobust_term({piece.terms[0]}, {text});"
+
+
+def noted(stream: int, text: str) -> str:
+    return f"if (raobust_wants({stream})) raobust_note({stream}, {text});"
