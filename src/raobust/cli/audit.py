@@ -65,7 +65,7 @@ def audit(
         bool, typer.Option("--fail-on-fragile", help="Exit with 1 unless every claim is robust.")
     ] = False,
     save_fit: Annotated[
-        Path | None, option("--save-fit", "FILE.nc", "Write the formula's fit.")
+        Path | None, option("--save-fit", "FILE.nc", "Write the fit that the command samples.")
     ] = None,
     scheduler: Annotated[
         str | None, option("--scheduler", "ADDRESS", "Spread the work over this Dask cluster.")
@@ -77,6 +77,7 @@ def audit(
     raobust audit --example eight-schools
     raobust audit fit.nc --prior "tau ~ HalfCauchy(5)" --claim "P(mu > 0) > 0.8"
     raobust audit fit.nc --model model.py:model --out report.html
+    raobust audit output_*.csv --model model.stan --data data.json
     raobust audit trial.csv --formula "y ~ trt + (1|ID)" --family bernoulli
     """
     from raobust.cli.statements import read_named
@@ -102,8 +103,11 @@ def audit(
             f"--fail-on-fragile has no claim to check. Add one with {request.spell('claims')}, "
             'such as "P(mu > 0) > 0.9".'
         )
-    if save_fit is not None and request.formula is None:
-        raise RaobustError("--save-fit keeps the fit of a formula. For the result, use --save.")
+    if save_fit is not None and not request.fits_a_model:
+        raise RaobustError(
+            "--save-fit keeps the fit of a formula, or of a Stan program that was given no draws. "
+            "For the result, use --save."
+        )
 
     from raobust.cli.running import find_inputs, run
 

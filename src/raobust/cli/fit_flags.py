@@ -28,7 +28,10 @@ def _fit_request(
     ] = None,
     model: Annotated[
         str | None,
-        option("--model", "FILE.py:NAME", "The fit's model, which gives priors and allows refits."),
+        option("--model", "FILE", "model.py:NAME or model.stan, which gives priors and refits."),
+    ] = None,
+    data: Annotated[
+        Path | None, option("--data", "FILE.json", "The data of a Stan program.")
     ] = None,
     example: Annotated[
         str | None, option("--example", "NAME", "Sample eight-schools or bacteria.")
@@ -57,7 +60,7 @@ def _fit_request(
         str | None, option("--success", "LEVEL", "The outcome that a bernoulli model counts as 1.")
     ] = None,
     draws: Annotated[
-        int | None, option("--draws", "N", "In each of four chains, for --formula or --example.")
+        int | None, option("--draws", "N", "In each of four chains, if the command samples.")
     ] = None,
     circular: options.Circular = None,
     log_likelihood: options.LogLikelihood = None,
@@ -77,6 +80,7 @@ def _fit_request(
         sources=sources or None,
         example=example,
         model=None if model is None else split_model(os.path.expanduser(model)),
+        data=data and Path(os.path.expanduser(data)),
         formula=formula,
         family=family,
         id=id_column,

@@ -1,4 +1,4 @@
-"""`--model model.py:NAME`: the one place where the command runs a user's code."""
+"""`--model model.py:NAME`: the one place where the command runs a user's Python."""
 
 import inspect
 import os
@@ -14,12 +14,14 @@ from raobust.errors import RaobustError, unknown_name
 
 
 def split_model(text: str) -> tuple[Path, str]:
-    """The file and the name, without touching the file."""
+    """The file and the name, without touching the file. A Stan program needs no name."""
+    if text.lower().endswith(".stan"):
+        return Path(text), ""
     path, _, name = text.rpartition(":")
     if not path or not name.isidentifier():
         raise RaobustError(
-            f"Give the model as a Python file and a name in it, such as model.py:model, not "
-            f"{text[:200]!r}."
+            f"Give the model as a Python file and a name in it, such as model.py:model, or as a "
+            f".stan file; not {text[:200]!r}."
         )
     return Path(path), name
 

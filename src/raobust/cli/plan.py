@@ -17,7 +17,7 @@ from raobust.io.opening import check_file
 
 FORMAT = 1
 MAX_PLAN_BYTES = 1_000_000
-_KEYS_OF_FLAGS = {"try": "alternatives", "var": "var_names", "fit": "sources", "data": "sources"}
+_KEYS_OF_FLAGS = {"try": "alternatives", "var": "var_names", "fit": "sources"}
 _OUTPUT_FLAGS = ("out", "json", "save", "csv", "save-fit", "fail-on-fragile", "scheduler")
 
 
@@ -63,6 +63,8 @@ def _settings(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     if "model" in settings:
         path, name = split_model(settings["model"])
         settings["model"] = _beside(folder, str(path)), name
+    if "data" in settings:
+        settings["data"] = _beside(folder, settings["data"])
     return settings
 
 
@@ -197,5 +199,5 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("format", "seed", "max_refits", "draws", "imputations"), _whole),
     **dict.fromkeys(("model", "example", "formula", "family", "id", "success", "groups"), _text),
     "log_likelihood": _texts,
-    **dict.fromkeys(("log_prior", "encoding", "decimal"), _text),
+    **dict.fromkeys(("log_prior", "encoding", "decimal", "data"), _text),
 }

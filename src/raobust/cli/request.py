@@ -32,7 +32,7 @@ _STORED = {*_READING, "log_likelihood", "log_prior"}
 _MODES = {
     "example": {"draws"},
     "formula": {*_READING, "family", "id", "success", "draws"},
-    "model": _STORED,
+    "model": {*_STORED, "data"},
     "sources": {*_STORED, "priors", "imputations"},
 }
 
@@ -44,6 +44,7 @@ class Request:
     sources: Sequence[Path] | None = None
     example: str | None = None
     model: tuple[Path, str] | None = None
+    data: Path | None = None
     formula: str | None = None
     family: str | None = None
     id: str | None = None
@@ -76,6 +77,16 @@ class Request:
     @property
     def given(self) -> list[str]:
         return [each.name for each in fields(self) if getattr(self, each.name) is not None]
+
+    @property
+    def program(self) -> Path | None:
+        """The model, if it is a Stan program."""
+        return self.model[0] if self.model and not self.model[1] else None
+
+    @property
+    def fits_a_model(self) -> bool:
+        """Whether the command has to sample the user's model first."""
+        return self.formula is not None or bool(self.program and not self.sources)
 
     @property
     def all_claims(self) -> Sequence[str]:
@@ -125,8 +136,15 @@ class Request:
                 else f"{lack} Name a fit, as in `raobust {command} fit.nc`, or try "
                 f"`raobust {command} --example eight-schools`."
             )
+        if self.data is not None and self.program is None:
+            raise RaobustError(
+                f"{self.spell('data')} is for a Stan program, named by {self.spell('model')}. "
+                f"The data of a formula go in {self.spell('sources') if self.plan else 'FILES'}."
+            )
         for key in self.given:
-            if key not in {mode, *_MODES[mode], *_ALWAYS}:
+            if key not in {mode, *_MODES[mode], *_ALWAYS} and not (
+                key == "draws" and self.fits_a_model
+            ):
                 raise RaobustError(self._conflict(key, mode))
         if self.example is not None and self.example not in EXAMPLE_CLAIMS:
             raise unknown_name("example", self.example, EXAMPLE_CLAIMS)
@@ -138,6 +156,8 @@ class Request:
                 f"With {that} the priors are already known, so leave out {this}. To see what "
                 f"another prior would do, use {self.spell('alternatives')}."
             )
+        if key == "draws" and self.program:
+            return f"The draws are given, so nothing is sampled. Leave out {this}."
         if mode in ("model", "sources") and key != "imputations":
             return f"{this} is for fitting a formula. Add {self.spell('formula')}, or leave it out."
         return f"With {that}, {this} would be ignored. Leave out one of them."

@@ -7,8 +7,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import xarray as xr
+
 from raobust.analysis.audit import audit
 from raobust.analysis.audit.result import Audit
+from raobust.backends.stan.program import StanProgram
+from raobust.backends.stan.sampling import sampled
 from raobust.cli.cluster import connected
 from raobust.cli.model_file import opened_model
 from raobust.cli.reading import find_files, is_read_lazily, refuse_unused
@@ -19,6 +23,7 @@ from raobust.errors import RaobustError
 from raobust.io.derive import add_derived
 from raobust.io.load import as_fit, load
 from raobust.io.opening import check_file
+from raobust.io.stan.output import read_stan
 from raobust.model.fit import Fit
 from raobust.report.files import write_whole
 
@@ -37,10 +42,9 @@ def find_inputs(request: Request, scheduler: str | None) -> tuple[list[Path], li
             "--scheduler spreads the work on a netCDF file or a zarr store. This fit is held in "
             "memory, so leave it out."
         )
-    others = [] if request.plan is None else [request.plan]
-    if request.model is not None:
-        check_file(request.model[0])
-        others.insert(0, request.model[0])
+    others = [x for x in (request.model and request.model[0], request.data, request.plan) if x]
+    for path in others:
+        check_file(path)
     return sources, [*sources, *others]
 
 
@@ -60,10 +64,13 @@ def opened_fit(
             fit = _example(request.example, request)
         elif request.formula is not None:
             fit = _formula(request.formula, request, sources[0], save_fit)
+        elif request.program is not None:
+            program = StanProgram(request.program, request.data)
+            fit = _stored(request, sources or _sampled(program, request, save_fit), program)
         else:
             model = request.model and stack.enter_context(opened_model(*request.model))
             fit = _stored(request, sources, model)
-        as_fit(fit).files = tuple(inputs)
+        as_fit(fit).files = tuple(dict.fromkeys([*inputs, *as_fit(fit).files]))
         add_derived(as_fit(fit), request.derived or {})
         yield fit
 
@@ -118,8 +125,7 @@ def _formula(formula: str, request: Request, data: Path, save_fit: Path | None) 
         **{key: value for key, value in chosen.items() if value is not None},
     )
     if save_fit is not None:
-        write_whole(save_fit, fitted.to_netcdf_bytes())
-        warn(f"Saved the fit as {save_fit}")
+        _save(save_fit, fitted.to_netcdf_bytes())
     fitted.tree["posterior"].attrs["notes"] = fitted.notes
     return load(
         fitted.tree,
@@ -129,7 +135,20 @@ def _formula(formula: str, request: Request, data: Path, save_fit: Path | None) 
     )
 
 
-def _stored(request: Request, sources: Sequence[Path], model: Any) -> Fit:
+def _sampled(program: StanProgram, request: Request, save_fit: Path | None) -> xr.DataTree:
+    with sampled(program, CHAINS, request.draws or 1000, request.seed or 0) as files:
+        tree = read_stan(files)
+    if save_fit is not None:
+        _save(save_fit, bytes(tree.to_netcdf(engine="h5netcdf")))
+    return tree
+
+
+def _save(path: Path, netcdf: bytes) -> None:
+    write_whole(path, netcdf)
+    warn(f"Saved the fit as {path}")
+
+
+def _stored(request: Request, sources: Sequence[Path] | xr.DataTree, model: Any) -> Fit:
     # Of all the kinds of model, only a NumPyro MCMC holds draws.
     if not sources and not hasattr(model, "get_samples"):
         raise RaobustError(

@@ -94,10 +94,11 @@ def load(
         )
     if live is None or model is not None:
         tree, live = _attach(tree, model, priors, bounds)
+    limits = _limits(bounds, tree, live)
     if isinstance(live, HasDeclarations):
-        bounds, files = {**live.limits, **(bounds or {})}, (*files, *live.files)
+        limits, files = {**live.limits, **limits}, (*files, *live.files)
     angles = [circular] if isinstance(circular, str) else circular
-    fit = assemble(tree, live, _limits(bounds, tree, live), angles, files, layout)
+    fit = assemble(tree, live, limits, angles, files, layout)
     fit.notes += tuple(_readings(priors, fit))
     fit.data = _data(source if model is None else model, live.framework)
     if derived is not None:

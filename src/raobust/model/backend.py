@@ -146,7 +146,7 @@ class Backend(Protocol):
 
     @property
     def framework(self) -> str:
-        """For messages and reports: `PyMC`, `Bambi`, `NumPyro`, `Stan`, `callables` or `declared`."""
+        """For messages: `PyMC`, `Bambi`, `NumPyro`, `Stan`, `callables` or `declared`."""
 
     @property
     def sites(self) -> Mapping[str, Site]:

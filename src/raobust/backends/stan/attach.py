@@ -7,10 +7,9 @@ import xarray as xr
 
 from raobust.arrays import Draws
 from raobust.backends.stan.backend import StanBackend
-from raobust.backends.stan.cmdstan import cmdstan_folder, rejection, signatures
 from raobust.backends.stan.process import Process
 from raobust.backends.stan.program import Source, StanProgram, read_source
-from raobust.backends.stan.variant import write_variant
+from raobust.backends.stan.variant import variant_of
 from raobust.diagnostics.model_match import Mismatch
 from raobust.diagnostics.rounded_records import check_rounded_records
 from raobust.errors import RaobustError
@@ -22,7 +21,7 @@ from raobust.model.trees import listed, with_notes
 
 def from_stan(tree: xr.DataTree, given: StanProgram) -> tuple[xr.DataTree, StanBackend]:
     source = read_source(given)
-    variant = write_variant(source.program, signatures(cmdstan_folder()), rejection)
+    variant = variant_of(source.program)
     posterior = tree["posterior"].to_dataset()
     process = Process(source, variant, int(posterior.attrs.get("seed", 0)))
     draws = StoredDraws({str(name): posterior.variables[name] for name in posterior.data_vars})
@@ -66,7 +65,7 @@ def _labelled(posterior: xr.Dataset, source: Source) -> xr.Dataset:
 
 
 def _is_a_factors(model: StanBackend, free: Draws, terms: xr.DataArray) -> bool:
-    """Whether a stored log-likelihood gives the observations inside statements that were not split."""
+    """Whether a stored log-likelihood gives the observations in statements that were not split."""
     name = str(terms.name)
     labels = tuple(terms[dim].to_numpy() for dim in terms.dims[2:])
     with suppress(RaobustError):

@@ -20,7 +20,7 @@ from raobust.backends.stan.sites import find_sites
 from raobust.backends.stan.variant import ORDERED
 from raobust.diagnostics.family_match import checked_family
 from raobust.errors import UnsupportedError, unknown_name
-from raobust.model.backend import Grouping, Site
+from raobust.model.backend import Grouping, Role, Site
 from raobust.model.target import draw_count, spread_rows
 
 _PROBE_DRAWS = 16
@@ -194,7 +194,7 @@ class StanBackend:
         if site.family is None:
             return
         read = self.log_terms(name, probe), self.value(name, probe), self.arguments(name, probe)
-        role = "observed" if site.role == "observed" else "free"
+        role: Role = "observed" if site.role == "observed" else "free"
         checked, offset = checked_family(replace(site, role=role, parents=frozenset()), *read)
         self.sites[name] = site = replace(checked, role=site.role, parents=site.parents)
         arguments = self._readings[name].arguments if site.family else {}

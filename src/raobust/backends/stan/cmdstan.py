@@ -45,7 +45,7 @@ def stanc(text: str, options: Sequence[str]) -> tuple[str, str]:
     """What it prints of a program, and its complaint if it rejects that."""
     with tempfile.TemporaryDirectory() as folder:
         (source := Path(folder, "program.stan")).write_text(text, "utf-8")
-        command = [cmdstan_folder() / "bin" / f"stanc{_EXECUTABLE}", *options, source]
+        command = [str(cmdstan_folder() / "bin" / f"stanc{_EXECUTABLE}"), *options, str(source)]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     return done.stdout, (done.stderr.strip() or "stanc failed") if done.returncode else ""
 

@@ -15,6 +15,13 @@ _CONTAINERS = [
     (f"array[{',' * (depth - 1)}] " if depth else "") + base
     for depth, base in product(range(5), ("real", "vector", "row_vector", "matrix"))
 ]
+_TAKE_ANYTHING = (
+    "terms(int a",
+    "add(int a, real b",
+    "note(int a",
+    "spread(int a, int b",
+    "widths(int a, int b",
+)
 _ALWAYS = [
     *(f"int raobust_{name}(int a)" for name in ("splits", "wants", "needs")),
     "void raobust_count(int a)",
@@ -24,8 +31,7 @@ _ALWAYS = [
     "void raobust_is_real(real x)",
     *(
         f"void raobust_{heading}, {kind} x)"
-        for heading in ("terms(int a", "add(int a, real b", "note(int a")
-        + ("spread(int a, int b", "widths(int a, int b")
+        for heading in _TAKE_ANYTHING
         for kind in _CONTAINERS
     ),
 ]

@@ -48,7 +48,7 @@ def parse(canonical: str, written: Sequence[tuple[str, Place]]) -> Program:
     ours = [i for i, x in enumerate(found) if x[0][0].isalpha()]
     theirs = [each for each in written if each[0][0].isalpha()]
     words = [found[i][0] for i in ours], [word for word, _ in theirs]
-    places = {}
+    places: dict[int, Place] = {}
     same = words[0] == words[1]
     runs = [(0, 0, len(ours))] if same else SequenceMatcher(None, *words).get_matching_blocks()
     for a, b, size in runs:

@@ -131,7 +131,7 @@ def _alike(
     record: Record, stated: Sequence[Rows], first: int, counts: Array
 ) -> Mapping[tuple[str, bool, int], Array]:
     """The parameter's flat positions by their family, whether that moves, and its width."""
-    groups = defaultdict(list)
+    groups: dict[tuple[str, bool, int], list[Array]] = defaultdict(list)
     for rows in stated:
         at = rows.targets - first
         moving = record.moving[rows.arguments].any(axis=1)

@@ -107,7 +107,7 @@ class Process:
             with suppress(BrokenPipeError):
                 self._child.stdin.write(b"".join([np.int64(len(flat)).tobytes(), *parts]))
                 self._child.stdin.flush()
-            count, length = np.frombuffer(self._read(16), np.int64)
+            count, length = np.frombuffer(self._read(16), np.int64).tolist()
             return np.frombuffer(self._read(8 * count)), self._read(length).decode(errors="replace")
         except BaseException:
             self._stop()

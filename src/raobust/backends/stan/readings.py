@@ -43,9 +43,13 @@ class Reading:
     stored: Array | None = None
     """And the slots that hold them."""
 
+    @property
+    def unknowns(self) -> int:
+        return 0 if self.places is None else np.size(self.places)
+
 
 def read_site(record: Record, site: Site, parts: Sequence[Part], *, plain: bool = True) -> Reading:
-    """`site` gives the name, role and shapes. It is not `plain` if no one family can describe it."""
+    """`site` gives the name, role and shapes. It is `plain` if one family may describe it."""
     slots = np.concatenate([np.empty(0, int), *(rows.terms.ravel() for rows, _ in parts)])
     elements = [np.repeat(at, rows.terms.shape[1]) for rows, at in parts]
     reading = Reading(site, slots, np.concatenate([np.empty(0, int), *elements]))
@@ -126,8 +130,8 @@ def _wrapped(record: Record, parts: Sequence[Part], size: int, kind: Wrapper, ke
 
 
 def _within(site: Site, lower: Array | float, upper: Array | float) -> Site:
-    ends = np.maximum(site.bounds[0], lower), np.minimum(site.bounds[1], upper)
-    return replace(site, bounds=tuple(shared(np.asarray(end)) for end in ends))
+    lower, upper = np.maximum(site.bounds[0], lower), np.minimum(site.bounds[1], upper)
+    return replace(site, bounds=(shared(np.asarray(lower)), shared(np.asarray(upper))))
 
 
 def _with_support(reading: Reading) -> Reading:

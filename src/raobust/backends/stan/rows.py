@@ -56,7 +56,7 @@ def all_rows(record: Record) -> list[Rows]:
         for element, slot in zip(elements.ravel().tolist(), slots.tolist(), strict=True):
             if record.moving[slot]:
                 known.setdefault(record.values[:, slot].tobytes(), element)
-    found = []
+    found: list[Rows] = []
     for piece in record.variant.pieces:
         terms = np.column_stack([record.slots(stream) for stream in piece.terms])
         if len(terms) and (piece.label or record.moving[terms].any()):

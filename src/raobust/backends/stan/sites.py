@@ -40,7 +40,9 @@ class _Sorter:
         }
 
     def readings(self) -> dict[str, Reading]:
-        outcomes, computed, factors = defaultdict(list), defaultdict(list), []
+        outcomes: dict[tuple[str, str | None, int], list[Rows]] = defaultdict(list)
+        computed: dict[tuple[str, str | None, int], list[Rows]] = defaultdict(list)
+        factors = []
         for rows in (x for x in self._rows if x.about != "parameter" and self._parents(x.terms)):
             subject = rows.piece.subject or str(rows.piece.place)
             if rows.about == "nothing" or (role := self._role(rows)) is None:
@@ -74,7 +76,7 @@ class _Sorter:
         if not piece.subject_reads_data:
             return "factor"
         inputs = self._parents(rows.notes[RAW])
-        unknowns = sum(np.size(self._found[name].places) for name in inputs)
+        unknowns = sum(self._found[name].unknowns for name in inputs)
         if len(np.unique(rows.targets)) > unknowns:
             return "observed"
         return "factor" if self._parents(rows.terms) <= inputs else None
@@ -118,13 +120,13 @@ class _Sorter:
         self._add(replace(reading, site=replace(reading.site, inside=inputs)))
 
     def _add_factor(self, rows: Rows) -> None:
-        """One that reads no data belongs to the one parameter that it does read, if there is one."""
+        """One that reads no data and just one parameter belongs to that parameter."""
         piece, parents = rows.piece, sorted(self._parents(rows.terms))
         name, alone = str(piece.place), len(parents) == 1 and not piece.reads_data
         transformed = any(each.site.inside >= set(parents) for each in self._found.values())
         if piece.is_jacobian or (transformed and not piece.reads_data and self._are_flat(parents)):
             name = f"{parents[0]}_jacobian"
-        elif alone and np.size((own := self._found[parents[0]]).places) == 1:
+        elif alone and (own := self._found[parents[0]]).unknowns == 1:
             label = f"the terms on {piece.place}"
             label = f"{own.site.label} and {label}" if own.slots.size else label
             self._found[parents[0]] = replace(

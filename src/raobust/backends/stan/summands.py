@@ -152,7 +152,7 @@ def rearranged(whole: Expression) -> str | None:
 def references(
     whole: Expression, among: Container[str], skip: Sequence[str] = ()
 ) -> Iterator[Expression]:
-    """The parts that are elements of these variables, outside indices and the operators to `skip`."""
+    """The parts that are elements of these variables, outside indices and operators to `skip`."""
     if rearranged(whole) in among:
         yield whole
     elif whole.head not in skip:

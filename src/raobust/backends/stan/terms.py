@@ -127,9 +127,9 @@ class TermWriter:
         [stream] = piece.terms
         if not self._flow.is_conditional(self._statement):
             return f"raobust_terms({stream}, {_sum(summands)});"
-        array = subject and root_of(subject.value)
+        array = root_of(subject.value) if subject else None
         size, position = "1", "1"
-        if subject and array in self._flow.arrays:
+        if subject and array and array in self._flow.arrays:
             piece.subject, piece.array, piece.notes[RAW] = array, array, self._streams.new()
             piece.discrete = subject.suffix == "lpmf"
             size, position = f"num_elements({array})", self._positions(subject.value)
@@ -180,7 +180,7 @@ class TermWriter:
             step = " + 1" * self._is_discrete(call)
             ends = {"lower": start and f"({start}){step}", "upper": stop}
             if normaliser.cuts:
-                ends = {key: x and x.text for key, x in zip(ends, normaliser.cuts, strict=True)}
+                ends = {key: x.text if x else None for key, x in zip(ends, normaliser.cuts, strict=True)}
                 piece.terms.append(stream := self._streams.new())
                 lower, upper = ends["lower"] or "negative_infinity()", ends["upper"]
                 limits = f"{call.value.text}, {lower}, {upper or 'positive_infinity()'}"

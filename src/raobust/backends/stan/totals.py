@@ -22,7 +22,7 @@ def is_passed_on(summand: Summand, totals: Container[str]) -> bool:
 
 
 def find_totals(statements: Sequence[Statement]) -> dict[str, str]:
-    """Each, with the one that takes its terms to the target. Trying will show if they all arrive."""
+    """Each, with the one that takes its terms to the target. A trial shows if they all arrive."""
     every = list(walk(statements))
     writes: dict[str, list[Expression]] = {}
     for name, value in (each.written for each in every if each.written):

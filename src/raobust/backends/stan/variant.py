@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from raobust.backends.stan.cmdstan import cmdstan_folder, rejection, signatures
 from raobust.backends.stan.externals import Externals
 from raobust.backends.stan.flow import Flow
 from raobust.backends.stan.nodes import Program, Statement, Type, walk
@@ -24,10 +26,8 @@ class _Line:
     compiled: bool = True
 
 
-def write_variant(
-    program: Program, signatures: str, rejection: Callable[[str], tuple[int, str] | None]
-) -> Variant:
-    """`rejection` gives the line and the reason if `stanc` finds fault with a program."""
+def variant_of(program: Program) -> Variant:
+    """Each statement is taken as far apart as `stanc` will accept."""
     for statement in program.blocks["parameters"]:
         if statement.type and not statement.type.is_real:
             raise UnsupportedError(
@@ -36,15 +36,16 @@ def write_variant(
             )
     levels: Counter[Statement] = Counter()
     while True:
-        writer = _Writer(program, Externals(signatures), levels)
+        writer = _Writer(program, Externals(signatures(cmdstan_folder())), levels)
         fault = rejection("\n".join(line.text for line in writer.lines))
         if fault is None:
             return writer.variant()
         culprit = writer.lines[fault[0] - 1].statement
         if culprit is None or levels[culprit] == WHOLE:
+            what = culprit.place if culprit else "it"
             raise UnsupportedError(
-                f"Stan accepts this program, but raobust cannot take {culprit.place if culprit else 'it'} "
-                f"apart ({fault[1]}). Load the draws without the program, and declare the priors."
+                f"Stan accepts this program, but raobust cannot take {what} apart ({fault[1]}). "
+                "Load the draws without the program, and declare the priors."
             )
         levels[culprit] += 1
 
@@ -181,7 +182,7 @@ class _Writer:
                 yield from self._collected(statement, loops)
             else:
                 inner = [*loops, statement] if statement.kind in ("for", "foreach") else loops
-                yield from _with_bodies(statement, lambda body, x=inner: self._body(body, x))
+                yield from _with_bodies(statement, partial(self._body, loops=inner))
 
     def _summands(self, statement: Statement) -> list[Summand]:
         if statement.kind == "target":

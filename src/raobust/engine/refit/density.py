@@ -130,9 +130,9 @@ class CompiledModel:
                 f"A refit cannot swap the {site.label} density of {name!r} element by element. "
                 "Make the change in the model itself and use rb.compare_draws."
             )
-        if site.role == "free" and (
-            change.bounds or (site.parents and name in self._unconstrained)
-        ):
+        # A declaration's constraint outlasts any prior, whose own bounds act through its density.
+        movable = site.role == "free" and name not in self._gradient.always_transformed
+        if movable and (change.bounds or (site.parents and name in self._unconstrained)):
             # An element that keeps its own density has no mass beyond its own support.
             kept, (lower, upper) = plan.weights[name] != 0, change.bounds or site.bounds
             plan.bounds[name] = (
@@ -147,7 +147,7 @@ class CompiledModel:
             swap = find_named_swap(self.model, name, change, self._probe, families)
         if swap:
             plan.swaps[swap[0]] = np.concatenate([weight[None], swap[1]])
-        elif change.fixed and site.role == "free" and not (site.order or site.circular):
+        elif change.fixed and movable and not (site.order or site.circular):
             plan.priors[name] = partial(_fixed_terms, change, weight)
         else:
             plan.terms += self._replacement(site, change, weight)
