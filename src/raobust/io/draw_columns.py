@@ -110,14 +110,14 @@ def arrange(columns: Sequence[Column], source: object) -> dict[str, ColumnBlock]
 def _variable(name: str, elements: Mapping[tuple[str, ...], int], source: object) -> ColumnBlock:
     axes = [list(dict.fromkeys(axis)) for axis in zip(*elements, strict=True)]
     # Beside a text label, as in brms's r_id[20240001,Intercept], a number is a label too.
-    if all(_WHOLE.fullmatch(label) for axis in axes for label in axis):
+    if indexed := all(_WHOLE.fullmatch(label) for axis in axes for label in axis):
         _check_size(name, (label for axis in axes for label in axis), source)
     shape = [len(axis) for axis in axes]
     if prod(shape) != len(elements):
         # Filling the gaps of a ragged array would invent values, and could take any memory.
         joined = np.array([",".join(index) for index in elements], dtype=object)
         return ColumnBlock(np.array(list(elements.values())), (joined,))
-    labels = tuple(_labels(axis) for axis in axes)
+    labels = tuple(_labels(axis, indexed) for axis in axes)
     places = [{str(label): place for place, label in enumerate(axis)} for axis in labels]
     positions = np.empty(shape, dtype=np.intp)
     for index, position in elements.items():
@@ -134,9 +134,10 @@ def _check_size(name: str, labels: Iterable[str], source: object) -> None:
             )
 
 
-def _labels(axis: list[str]) -> Array:
+def _labels(axis: list[str], indexed: bool) -> Array:
+    """Indexes are sorted. Labels keep their order, which is that of a factor's levels."""
     if all(_WHOLE.fullmatch(label) and len(label) <= _LONGEST_INTEGER for label in axis):
-        return np.sort([int(label) for label in axis])
+        return (np.sort if indexed else np.array)([int(label) for label in axis])
     return np.array(axis, dtype=object)
 
 

@@ -108,7 +108,10 @@ def find_groups(fit: LoadedFit, groups: Any) -> tuple[str, Groups]:
             seen[groups] = effect_groups(fit, factor)
         if groups in seen:
             return groups, seen[groups]
-        known = [*(key for each in outcomes.values() for key in each.columns), *seen]
+        data = {name: fit.columns(name) for name in outcomes}
+        if held := {x: y[groups] for x, y in data.items() if groups in y and y[groups].ndim == 1}:
+            return groups, groups_of(outcomes, held)
+        known = [*(key for each in data.values() for key in each if each[key].ndim == 1), *seen]
         raise unknown_name("grouping coordinate", groups, dict.fromkeys(known))
     if isinstance(groups, Mapping):
         for name in groups:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from raobust.arrays import Draws
 from raobust.backends.stan.backend import StanBackend
+from raobust.backends.stan.brms_names import BrmsNames
 from raobust.backends.stan.process import Process
 from raobust.backends.stan.program import Source, StanProgram, read_source
 from raobust.backends.stan.variant import variant_of
@@ -18,6 +19,8 @@ from raobust.model.potential_outcomes import potential_outcomes
 from raobust.model.stored import StoredDraws
 from raobust.model.trees import listed, with_notes
 
+_BRMS = " For some terms, brms must be told to keep every parameter: save_pars(all = TRUE)."
+
 
 def from_stan(tree: xr.DataTree, given: StanProgram) -> tuple[xr.DataTree, StanBackend]:
     source = read_source(given)
@@ -25,18 +28,19 @@ def from_stan(tree: xr.DataTree, given: StanProgram) -> tuple[xr.DataTree, StanB
     posterior = tree["posterior"].to_dataset()
     process = Process(source, variant, int(posterior.attrs.get("seed", 0)))
     draws = StoredDraws({str(name): posterior.variables[name] for name in posterior.data_vars})
+    names = BrmsNames(source, process.shapes, posterior)
     try:
-        model = StanBackend(source, variant, process, draws, {})
+        model = StanBackend(source, variant, process, draws, names)
         free = model.from_stored(draws)
         notes = check_rounded_records(model, tree, free)
     except Mismatch as error:
         data = f" with {source.data_name}" if source.data else ""
         raise RaobustError(
             f"{source.name}{data} did not make these draws: {error.reason}. Give the program and "
-            "the data that were sampled, or sample this program again."
+            f"the data that were sampled, or sample this program again.{_BRMS * names.is_brms}"
         ) from None
     groups = {node.path: node.to_dataset() for node in tree.subtree}
-    groups["/posterior"] = with_notes(_labelled(posterior, source), *notes)
+    groups["/posterior"] = with_notes(_labelled(posterior, source, names), *notes)
     groups["/constant_data"] = xr.Dataset(
         {
             name: ([f"{name}_dim_{axis}" for axis in range(x.ndim)], x)
@@ -52,7 +56,7 @@ def from_stan(tree: xr.DataTree, given: StanProgram) -> tuple[xr.DataTree, StanB
     return xr.DataTree.from_dict(groups), model
 
 
-def _labelled(posterior: xr.Dataset, source: Source) -> xr.Dataset:
+def _labelled(posterior: xr.Dataset, source: Source, names: BrmsNames) -> xr.Dataset:
     """Counted from 1, and with the parameters among what is watched."""
     positions = {
         dim: np.arange(size) + 1
@@ -61,6 +65,7 @@ def _labelled(posterior: xr.Dataset, source: Source) -> xr.Dataset:
     }
     parameters = source.program.declared("parameters")
     secondary = [name for name in listed(posterior, "secondary") if name not in parameters]
+    secondary += filter(names.is_internal, map(str, posterior.data_vars))
     return posterior.assign_coords(positions).assign_attrs(secondary=secondary)
 
 

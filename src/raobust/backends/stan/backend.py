@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from raobust.arrays import Array, Bounds, Draws
+from raobust.backends.stan.brms_names import BrmsNames
 from raobust.backends.stan.gradient import StanGradient
 from raobust.backends.stan.pieces import Variant
 from raobust.backends.stan.points import ROUNDING, as_points, off_the_bounds
@@ -24,6 +25,7 @@ from raobust.model.backend import Grouping, Role, Site
 from raobust.model.target import draw_count, spread_rows
 
 _PROBE_DRAWS = 16
+_WRITTEN = ("parameters", "transformed parameters", "generated quantities")
 
 
 class StanBackend:
@@ -32,7 +34,6 @@ class StanBackend:
     framework = "Stan"
     complete = True
     can_sample = True
-    groupings: Sequence[Grouping] = ()
 
     def __init__(
         self,
@@ -40,15 +41,19 @@ class StanBackend:
         variant: Variant,
         process: Process,
         posterior: Draws,
-        names: Mapping[str, Sequence[str]],
+        names: BrmsNames,
     ) -> None:
-        """`names` gives the elements of some parameters names of their own."""
+        self._names = names
         self.source, self._variant, self._process = source, variant, process
         self.files = source.files
         self._kinds = source.program.declared("parameters")
-        self._columns = element_numbers(process.shapes, "F")
-        self._generated = source.program.declared("generated quantities")
-        points = as_points(posterior, self._kinds, process.shapes)
+        declared = source.program.declared(*_WRITTEN)
+        self._columns = {x: at for x, at in names.columns.items() if declared[x].is_real}
+        self._columns |= names.aliases
+        self._first_generated = sum(
+            names.columns[x].size for x in source.program.declared(*_WRITTEN[:2])
+        )
+        points = self._stored_points(posterior)
         # A little toward the middle, where no rounding has put a draw on a bound.
         probe = points[spread_rows(len(points), _PROBE_DRAWS)]
         self._record = record = Record(
@@ -61,6 +66,12 @@ class StanBackend:
         self._sums = {name: _summing(each) for name, each in self._readings.items()}
         for name in self.sites:
             self._check_family(name, {x: record.probe[:, at] for x, at in self._free.items()})
+        observed = [site for site in self.sites.values() if site.role == "observed"]
+        self.groupings = [
+            Grouping(name, labels)
+            for name, levels in names.indices()
+            if (labels := {x.name: levels for x in observed if x.shape == levels.shape})
+        ]
 
     @property
     def limits(self) -> dict[str, Bounds]:
@@ -70,12 +81,11 @@ class StanBackend:
             name: (shared(np.asarray(lower[at])), shared(np.asarray(upper[at])))
             for name, at in self._free.items()
             if np.isfinite([lower[at], upper[at]]).any()
-            and (self.sites[name].family != "Uniform" or name in self._variant.constrained)
+            and (self.sites[name].family != "Uniform" or self._is_constrained(name))
         }
 
     def from_stored(self, posterior: Draws) -> Draws:
-        points = as_points(posterior, self._kinds, self._process.shapes)
-        points = off_the_bounds(points, *self._ends(self._declared))
+        points = off_the_bounds(self._stored_points(posterior), *self._ends(self._declared))
         if self._variant.constrained:
             outside = np.isnan(self._record.ask(Verb.UNCONSTRAIN, points, np.empty(0))).any(axis=1)
             points[outside] = self._inward(points[outside], points)
@@ -87,10 +97,10 @@ class StanBackend:
         found = {name: points[:, elements[name]] for name in names if name in elements}
         found |= {name: free[name] for name in names if name in self._free}
         columns = self._columns
-        wanted = [x for x in names if x in columns and x not in found and self._is_real(x)]
+        wanted = [x for x in names if x in columns and x not in found]
         if wanted:
             at = np.concatenate([columns[name].ravel() for name in wanted])
-            option = seed if any(name in self._generated for name in wanted) else 0
+            option = seed if (at >= self._first_generated).any() else 0
             values = self._record.ask(Verb.GENERATE, points, at, option)
             shapes = element_numbers({name: columns[name].shape for name in wanted})
             found |= {name: values[:, own] for name, own in shapes.items()}
@@ -150,9 +160,12 @@ class StanBackend:
             raise unknown_name("variable", name, self._readings)
         return self._readings[name]
 
-    def _is_real(self, name: str) -> bool:
-        kind = self.source.program.declared("transformed parameters", "generated quantities")[name]
-        return kind.is_real
+    def _is_constrained(self, name: str) -> bool:
+        return self._readings[name].parameter in self._variant.constrained
+
+    def _stored_points(self, posterior: Draws) -> Array:
+        found = {x: y for x in self._kinds if (y := self._names.draws_of(posterior, x)) is not None}
+        return as_points(found, self._kinds, self._process.shapes)
 
     def _points(self, free: Draws) -> Array:
         points = np.empty((draw_count(free), self._record.probe.shape[1]))

@@ -29,7 +29,7 @@ class StanGradient:
     ) -> None:
         self._record, self._readings, self._points = record, readings, points
         self.transformed = self.always_transformed = [
-            name for name in readings if name in record.variant.constrained
+            name for name, x in readings.items() if x.parameter in record.variant.constrained
         ]
         sizes = Counter(record.process.coordinates)
         self._spans = element_numbers({name: (sizes[name],) for name in kinds})
@@ -44,7 +44,7 @@ class StanGradient:
         if not self.transformed:
             return {}
         coordinates = self._record.ask(Verb.UNCONSTRAIN, self._points(free), np.empty(0))
-        return {name: coordinates[:, self._spans[name]] for name in self.transformed}
+        return {name: coordinates[:, self._coordinates(name)] for name in self.transformed}
 
     def compile(self, signature: Signature) -> Compiled:
         record, size = self._record, self._size
@@ -76,7 +76,7 @@ class StanGradient:
 
     def _coordinates(self, name: str) -> Array:
         if name in self.transformed:
-            return self._spans[name]
+            return self._spans[self._readings[name].parameter]
         return np.ravel(self._coordinate[self._readings[name].places])
 
     def _tap(self, tap: Tap) -> Gather:
@@ -84,8 +84,8 @@ class StanGradient:
         if (reading := self._readings.get(name)) is None:
             if name not in record.variant.variables:
                 raise UnsupportedError(
-                    f"{name} is a generated quantity, so a refit cannot depend on it. Write the "
-                    "change in terms of parameters or transformed parameters."
+                    f"A refit cannot depend on {name}. Write the change in terms of the program's "
+                    "parameters or transformed parameters."
                 )
             slots = record.slots(record.variant.variables[name])
             return record.gather(slots.reshape(record.process.shapes[name]))

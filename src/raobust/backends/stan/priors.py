@@ -35,9 +35,10 @@ def declared_bounds(record: Record, name: str, kind: Type) -> Bounds:
 
 
 def prior_readings(
-    record: Record, name: str, kind: Type, stated: Sequence[Rows], names: Sequence[str] = ()
+    record: Record, name: str, kind: Type, stated: Sequence[Rows], called: list[str] | str
 ) -> Iterator[Reading]:
-    """One site, or several where the elements have priors of different kinds, or `names`."""
+    """One site, or several where the elements differ in their priors or are `called` one by one."""
+    whole_name, names = (called, []) if isinstance(called, str) else (name, called)
     places = record.elements[name]
     if not places.size:
         return
@@ -74,14 +75,14 @@ def prior_readings(
         value = (
             found.value if found.site.family == "LKJ" and found.value else record.gather(stored[at])
         )
-        return replace(found, value=value, places=at + first, stored=stored[at])
+        return replace(found, value=value, places=at + first, stored=stored[at], parameter=name)
 
     everything = places - first
     widths = {each.width for each in stated}
     if kind.base not in (*_PLAIN, *ORDERED):
         event = places.ndim - len(kind.outer)
         in_order = all(_is_in_order(each, first, prod(places.shape[-event:])) for each in stated)
-        yield reading(name, everything, event, stated, in_order)
+        yield reading(whole_name, everything, event, stated, in_order)
         return
     counts = np.zeros(places.size, int)
     for each in stated:
@@ -90,11 +91,11 @@ def prior_readings(
     if widths - {1} and (counts.max() > 1 or whole):
         # Terms that tie elements together, and overlap or meet a constraint.
         one_each = counts.max() == 1 and all(x.width == places.shape[-1] for x in stated)
-        yield reading(name, everything, 1 if one_each else places.ndim, stated, one_each)
+        yield reading(whole_name, everything, 1 if one_each else places.ndim, stated, one_each)
         return
     groups = _alike(record, stated, first, counts)
     if whole or (len(groups) == 1 and not names and widths <= {1}):
-        yield reading(name, everything, 0, stated, len(groups) == 1)
+        yield reading(whole_name, everything, 0, stated, len(groups) == 1)
         return
     for (_, moves, width), at in groups.items():
         if width > 1:

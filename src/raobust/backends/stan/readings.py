@@ -42,6 +42,8 @@ class Reading:
     """For a free site, where its numbers stand in a point."""
     stored: Array | None = None
     """And the slots that hold them."""
+    parameter: str = ""
+    """And the program's name for the variable that they are part of."""
 
     @property
     def unknowns(self) -> int:

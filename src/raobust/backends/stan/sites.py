@@ -9,6 +9,7 @@ from math import prod
 import numpy as np
 
 from raobust.arrays import Array
+from raobust.backends.stan.brms_names import BrmsNames
 from raobust.backends.stan.pieces import RAW
 from raobust.backends.stan.priors import declared_bounds, prior_readings
 from raobust.backends.stan.program import Source
@@ -18,20 +19,18 @@ from raobust.backends.stan.rows import Rows, all_rows
 from raobust.model.backend import Role, Site
 
 
-def find_sites(
-    source: Source, record: Record, names: Mapping[str, Sequence[str]]
-) -> dict[str, Reading]:
-    """Parents first. `names` gives some parameters' elements names of their own."""
+def find_sites(source: Source, record: Record, names: BrmsNames) -> dict[str, Reading]:
+    """Parents first."""
     return _Sorter(source, record, names).readings()
 
 
 class _Sorter:
-    def __init__(self, source: Source, record: Record, names: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, source: Source, record: Record, names: BrmsNames) -> None:
         self._source, self._record, self._found = source, record, dict[str, Reading]()
         self._rows = [each for each in all_rows(record) if len(each)]
         for name, kind in source.program.declared("parameters").items():
             stated = [each for each in self._rows if each.parameter == name]
-            for reading in prior_readings(record, name, kind, stated, names.get(name, ())):
+            for reading in prior_readings(record, name, kind, stated, names.site_names(name)):
                 self._add(reading)
         self._follows = {
             name: record.following(np.ravel(each.places), whole=bool(each.site.event_shape))
