@@ -19,6 +19,7 @@ from scipy.special import softmax
 
 import raobust as rb
 from raobust.model.inputs import Input
+from tests.stan.support import PROGRAMS, need_cmdstan, sample
 from tests.worked.exact import angle, assert_within_error
 
 pytestmark = pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
@@ -137,6 +138,16 @@ def with_numpyro(grouped):
     return rb.load(mcmc)
 
 
+def with_stan(grouped):
+    need_cmdstan()
+    if grouped:
+        data = {"N": len(G), "J": GROUPS, "g": G + 1, "y": GROUPED_Y}
+        return rb.load(draws_of_groups(), model=rb.StanProgram(PROGRAMS / "groups.stan", data))
+    data = {"N": len(G), "centred": CENTRED, "y": Y}
+    program = rb.StanProgram(PROGRAMS / "regression.stan", data)
+    return rb.load(sample(program), model=program)
+
+
 def with_callables(grouped):
     def log_likelihood(Intercept, tau, z):
         return stats.norm.logpdf(GROUPED_Y, Intercept[:, None] + tau[:, None] * z[:, G])
@@ -162,7 +173,9 @@ def with_callables(grouped):
     return rb.load(draw(exact_regression(), (CHAINS, DRAWS), 0), model=model)
 
 
-@pytest.fixture(scope="module", params=[with_pymc, with_bambi, with_numpyro, with_callables])
+@pytest.fixture(
+    scope="module", params=[with_pymc, with_bambi, with_numpyro, with_stan, with_callables]
+)
 def source(request):
     return request.param
 
@@ -189,14 +202,19 @@ def assert_exact(rows, before, after, values, method):
     assert_within_error(marginal.mean, after @ values, marginal.mean_mcse)
 
 
+def without(fit, positions):
+    """Stan's labels start at 1, and the others' at 0."""
+    return rb.drop(list(fit.outcomes["y"].case_labels[np.ravel(positions)]))
+
+
 CHANGES = {
     "prior": (rb.swap("x", "Normal(0, 0.4)"), {"slope": (0, 0.4)}),
     "centred intercept": (rb.swap("Intercept", "Normal(0, 0.7)"), {"intercept": (0, 0.7)}),
     "likelihood": (rb.swap("y", "Normal(sigma=0.7)"), {"error": stats.norm(0, 0.7)}),
     "likelihood family": (rb.swap("y", "StudentT(nu=15)"), {"error": stats.t(15)}),
-    "deletion": (rb.drop([3]), {"without": 3}),
+    "deletion": (None, {"without": 3}),
     "all three": (
-        rb.swap("x", "Normal(0, 0.5)") + rb.swap("y", "Normal(sigma=0.8)") + rb.drop([3]),
+        rb.swap("x", "Normal(0, 0.5)") + rb.swap("y", "Normal(sigma=0.8)"),
         {"slope": (0, 0.5), "error": stats.norm(0, 0.8), "without": 3},
     ),
 }
@@ -204,6 +222,9 @@ CHANGES = {
 
 @pytest.mark.parametrize(("change", "exact"), CHANGES.values(), ids=CHANGES)
 def test_reweighting(regression, change, exact):
+    if "without" in exact:
+        dropped = without(regression, exact["without"])
+        change = dropped if change is None else change + dropped
     rows = rb.sensitivity(regression, change, ["x"]).to_frame()
     assert rows["mcse"].max() < 0.025
     assert_exact(rows, exact_regression(), exact_regression(**exact), SLOPE, "reweight")
@@ -226,7 +247,7 @@ def test_every_site_swapped_for_itself_changes_nothing(regression, groups, seed)
 
 
 def test_a_refit_where_reweighting_fails(regression):
-    change = rb.swap("x", "Normal(-0.5, 0.3)") + rb.drop(list(range(20)))
+    change = rb.swap("x", "Normal(-0.5, 0.3)") + without(regression, range(20))
     after = exact_regression(slope=(-0.5, 0.3), without=range(20))
     rows = rb.sensitivity(regression, change, ["x"]).to_frame()
     assert rows["mcse"].max() < 0.025

@@ -29,11 +29,7 @@ _ALWAYS = [
     "void raobust_target_jacobian(int a, int b)",
     "void raobust_term(int a, real x)",
     "void raobust_is_real(real x)",
-    *(
-        f"void raobust_{heading}, {kind} x)"
-        for heading in _TAKE_ANYTHING
-        for kind in _CONTAINERS
-    ),
+    *(f"void raobust_{heading}, {kind} x)" for heading in _TAKE_ANYTHING for kind in _CONTAINERS),
 ]
 
 

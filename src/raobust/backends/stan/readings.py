@@ -8,7 +8,7 @@ import numpy as np
 
 from raobust.arrays import Array
 from raobust.backends.stan.families import HALVES
-from raobust.backends.stan.pieces import RAW, WEIGHT
+from raobust.backends.stan.pieces import RAW, WEIGHT, Piece
 from raobust.backends.stan.record import Gather, Record
 from raobust.backends.stan.rows import Rows
 from raobust.distributions.families import FAMILIES, OWN_AXES, make
@@ -60,8 +60,7 @@ def read_site(record: Record, site: Site, parts: Sequence[Part], *, plain: bool 
     pieces = [rows.piece for rows, _ in parts]
     size, whole = prod(site.shape), site.shape + site.event_shape
     counts = np.bincount(np.concatenate([at for _, at in parts]), minlength=size)
-    labels = dict.fromkeys(x.label or f"the terms on {x.place}" for x in pieces)
-    site = replace(site, label=" and ".join(labels), discrete=any(x.discrete for x in pieces))
+    site = replace(site, label=_label(pieces), discrete=any(x.discrete for x in pieces))
     if site.role != "free" and not counts.all():
         site = replace(site, present=(counts > 0).reshape(site.shape))
 
@@ -114,6 +113,14 @@ def read_site(record: Record, site: Site, parts: Sequence[Part], *, plain: bool 
     circular = FAMILIES[family].space == "circle" and site.role == "observed"
     site = replace(site, family=family, wrappers=wrappers, circular=circular)
     return _with_support(replace(reading, site=site, value=value, arguments=arguments))
+
+
+def _label(pieces: Sequence[Piece]) -> str:
+    """The shortest first, so that `normal` comes before `a censored normal`."""
+    labels = sorted(dict.fromkeys(x.label for x in pieces if x.label), key=len)
+    if places := dict.fromkeys(str(x.place) for x in pieces if not x.label):
+        labels.append(f"the terms on {' and '.join(places)}")
+    return " and ".join(labels)
 
 
 def shared(values: Array) -> Array | float:

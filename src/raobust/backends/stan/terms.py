@@ -180,7 +180,9 @@ class TermWriter:
             step = " + 1" * self._is_discrete(call)
             ends = {"lower": start and f"({start}){step}", "upper": stop}
             if normaliser.cuts:
-                ends = {key: x.text if x else None for key, x in zip(ends, normaliser.cuts, strict=True)}
+                ends = {
+                    key: x.text if x else None for key, x in zip(ends, normaliser.cuts, strict=True)
+                }
                 piece.terms.append(stream := self._streams.new())
                 lower, upper = ends["lower"] or "negative_infinity()", ends["upper"]
                 limits = f"{call.value.text}, {lower}, {upper or 'positive_infinity()'}"
