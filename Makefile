@@ -2,15 +2,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test slow manual lint reference benchmarks
+# Your own CmdStan if CMDSTAN names one, and otherwise conda-forge's.
+OWN_CMDSTAN := $(CURDIR)/.venv/conda/bin/cmdstan
+export CMDSTAN ?= $(OWN_CMDSTAN)
+CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda))
+
+.PHONY: demo test slow manual lint reference benchmarks cmdstan
 
 demo: .venv/demo-ready
 	$(BIN)/raobust audit --example bacteria --out audit.html
 
-test: .venv/test-ready
+test: .venv/test-ready cmdstan
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m "not manual and not slow"
 
-slow: .venv/test-ready
+slow: .venv/test-ready cmdstan
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m slow
 
 manual: .venv/test-ready
@@ -26,10 +31,20 @@ lint: .venv/test-ready
 reference: .venv/test-ready
 	$(BIN)/python docs/reference.py
 
-benchmarks: .venv/test-ready
+benchmarks: .venv/test-ready cmdstan
 	set -e; for name in accuracy intervals verdicts audits refits speed bacteria invariant_map large \
-		saving growth every_prior; do \
+		saving growth every_prior stan; do \
 		$(BIN)/python -m benchmarks.$$name; done
+
+# A first compilation builds parts of CmdStan itself, which parallel tests must not race for.
+cmdstan: .venv/test-ready
+	@if [ "$$CMDSTAN" = "$(OWN_CMDSTAN)" ] && [ ! -d "$$CMDSTAN" ] && [ -n "$(CONDA)" ]; then \
+		echo "Installing CmdStan from conda-forge into .venv/conda"; \
+		"$(CONDA)" create --yes --quiet --prefix .venv/conda --override-channels -c conda-forge cmdstan \
+		&& echo PRECOMPILED_HEADERS=true >> "$$CMDSTAN/make/local"; fi; \
+	if [ -d "$$CMDSTAN" ]; then $(BIN)/python -m tests.stan.support; else \
+		echo "Found no CmdStan, and could not get one with micromamba, mamba or conda. The tests of" \
+			"live Stan programs will be skipped. To run them, set CMDSTAN to CmdStan's folder."; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -39,5 +54,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/test-ready: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[numpyro,pymc,bambi,dask,tables,dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[numpyro,pymc,bambi,stan,dask,tables,dev]"
 	touch $@ .venv/demo-ready

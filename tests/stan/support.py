@@ -74,9 +74,15 @@ def visits(rng, count=12):
     dose, own = rng.normal(size=len(week)), rng.normal(0, [1, 0.3], (count, 2))[patient]
     y = rng.normal(1 + 0.5 * dose + own[:, 0] + (0.3 + own[:, 1]) * week, 0.7)
     return {
-        "N": len(y), "K": 2, "N_1": count, "J_1": patient + 1, "prior_only": 0,
-        "Y": np.minimum(y, 4), "cens": (y > 4).astype(int),
-        "X": np.column_stack([dose, week]), "Z_1_2": week,
+        "N": len(y),
+        "K": 2,
+        "N_1": count,
+        "J_1": patient + 1,
+        "prior_only": 0,
+        "Y": np.minimum(y, 4),
+        "cens": (y > 4).astype(int),
+        "X": np.column_stack([dose, week]),
+        "Z_1_2": week,
     }
 
 
@@ -111,3 +117,7 @@ def draws_of(name):
 @cache
 def fit_of(name):
     return rb.load(draws_of(name), model=program(name))
+
+
+if __name__ == "__main__":
+    draws_of("regression")

@@ -47,7 +47,9 @@ def fit(table, tmp_path_factory):
 
 def test_priors_carry_brms_names(fit):
     assert {site.name: site.family for site in prior_sites(fit)} == {
-        "b_dose": "Normal", "b_week": "Normal", "Intercept": "StudentT",
+        "b_dose": "Normal",
+        "b_week": "Normal",
+        "Intercept": "StudentT",
         **dict.fromkeys(["sigma", "sd_patient__Intercept", "sd_patient__week"], "HalfStudentT"),
         "cor_patient": "LKJ",
     }

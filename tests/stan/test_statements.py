@@ -72,9 +72,19 @@ def test_what_each_statement_is_taken_for(fit):
     assert sorted(fit.outcomes) == sorted(OUTCOMES)
     assert all(list(x.labels[0]) == list(range(1, 25)) for x in fit.outcomes.values())
     assert {site.name: site.family for site in prior_sites(fit)} == {
-        "mu": "Flat", "spread": "Uniform", "sigma": "HalfCauchy", "beta[1]": "StudentT",
-        "beta[2]": "Normal", "beta[3]": "Normal", "shrunk": "Laplace", "rate": "Gamma",
-        "share": "Beta", "part": "HalfFlat", "p": "Dirichlet", "cuts": "Normal", "L": "LKJ",
+        "mu": "Flat",
+        "spread": "Uniform",
+        "sigma": "HalfCauchy",
+        "beta[1]": "StudentT",
+        "beta[2]": "Normal",
+        "beta[3]": "Normal",
+        "shrunk": "Laplace",
+        "rate": "Gamma",
+        "share": "Beta",
+        "part": "HalfFlat",
+        "p": "Dirichlet",
+        "cuts": "Normal",
+        "L": "LKJ",
     }
 
 

@@ -73,6 +73,10 @@ class Differentiable(Protocol):
         """Those of them whose declaration constrains them, whatever their distribution."""
 
     @property
+    def compiles(self) -> bool:
+        """Whether a new signature costs time, so that one had better serve every change."""
+
+    @property
     def named_families(self) -> Collection[str]:
         """Those to which it can swap a site in compiled code. A compilation may withdraw them."""
 

@@ -21,6 +21,7 @@ from raobust.model.gradient import FREE, VALUE, Compiled, Signature, Tap, split
 class NumPyroGradient:
     """See `Differentiable`."""
 
+    compiles = True
     always_transformed: Collection[str] = ()
     named_families: Collection[str] = LOG_DENSITIES
 

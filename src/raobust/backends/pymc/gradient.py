@@ -34,6 +34,7 @@ _BRIDGE = "pytensor.link.jax.dispatch"
 class PymcGradient:
     """See `Differentiable`. NumPy starts at once, and JAX runs some fifty times faster."""
 
+    compiles = True
     always_transformed: Collection[str] = ()
 
     def __init__(self, graph: ModelGraph, anchor: Draws, *, jit: bool) -> None:

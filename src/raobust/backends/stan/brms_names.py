@@ -72,8 +72,7 @@ class BrmsNames:
             return np.asarray(posterior[name], dtype=float)
         if name in self.columns and (found := self._collected(posterior, name)) is not None:
             return found
-        # A part that is missing comes back as None, and fails in the arithmetic.
-        with suppress(TypeError, ValueError, IndexError):
+        with suppress(LookupError, ValueError):
             return self._restored(posterior, name)
         return None
 
@@ -118,8 +117,8 @@ class BrmsNames:
                 terms.setdefault(number, []).append(f"{prefix}_{label}".removeprefix("_"))
         for number, each in terms.items():
             pairs = [f"{each[j]}__{each[k]}" for k in range(len(each)) for j in range(k)]
-            for kind, labels in (("sd", each), ("cor", pairs)):
-                names = [f"{kind}_{self.levels[number][0]}__{label}" for label in labels]
+            for kind, endings in (("sd", each), ("cor", pairs)):
+                names = [f"{kind}_{self.levels[number][0]}__{ending}" for ending in endings]
                 columns = self.columns.get(f"{kind}_{number}", np.empty(0))
                 if columns.shape == (len(names),) and set(names) <= self._left.keys():
                     for name, at in zip(names, columns, strict=True):
@@ -138,7 +137,9 @@ class BrmsNames:
 
     def _restored(self, posterior: Draws, name: str) -> Array | None:
         def known(other: str) -> Array:
-            return self.draws_of(posterior, other) + 0.0  # type: ignore[operator]
+            if (found := self.draws_of(posterior, other)) is None:
+                raise LookupError(other)
+            return found
 
         kind, _, number = name.partition("_")
         if smooth := _SMOOTH.fullmatch(name):

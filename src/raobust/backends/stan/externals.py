@@ -10,6 +10,7 @@ from raobust.backends.stan.nodes import Function
 from raobust.backends.stan.summands import Call
 
 _SIGNATURE = re.compile(r"(\w+_(?:lpdf|lpmf|lcdf|lccdf))\((.*)\) => real")
+_HEADERS = ("tape.hpp", "swaps.hpp", "server.hpp")
 _REALS = ("real", "vector", "row_vector", "array[] real")
 _CONTAINERS = [
     (f"array[{',' * (depth - 1)}] " if depth else "") + base
@@ -70,17 +71,14 @@ class Externals:
         return " ".join(f"{each};" for each in [*_ALWAYS, *self._headings()])
 
     def header(self) -> str:
-        tape, server = (files(__package__).joinpath(x).read_text("utf-8") for x in HEADERS)
-        return tape + "".join(code for _, code in self._used.values()) + server
+        tape, *rest = (files(__package__).joinpath(x).read_text("utf-8") for x in _HEADERS)
+        return "".join([tape, *(code for _, code in self._used.values()), *rest])
 
     def _headings(self) -> Iterator[str]:
         for name, (types, _) in self._used.items():
             for each in types:
                 arguments = ", ".join(f"{kind} x{i}" for i, kind in enumerate(each))
                 yield f"void {name}(int a, int b, real weight, {arguments})"
-
-
-HEADERS = ("tape.hpp", "server.hpp")
 
 
 def rank(kind: str) -> int:

@@ -11,6 +11,7 @@ from raobust.backends.stan.nodes import Type
 from raobust.backends.stan.process import Verb
 from raobust.backends.stan.readings import Reading
 from raobust.backends.stan.record import Gather, Record, element_numbers
+from raobust.backends.stan.swaps import NAMED_FAMILIES, swap_arrays
 from raobust.errors import UnsupportedError
 from raobust.model.gradient import FREE, VALUE, Compiled, Evaluate, NamedSwap, Signature, Tap
 
@@ -18,7 +19,8 @@ from raobust.model.gradient import FREE, VALUE, Compiled, Evaluate, NamedSwap, S
 class StanGradient:
     """See `Differentiable`. A signature needs no compilation: it only says which slots to read."""
 
-    named_families: Collection[str] = ()
+    compiles = False
+    named_families: Collection[str] = NAMED_FAMILIES
 
     def __init__(
         self,
@@ -55,16 +57,19 @@ class StanGradient:
         live, order = np.flatnonzero(slots >= 0), np.argsort(coordinates)
         terms = element_numbers({x: (prod(y.site.shape),) for x, y in self._readings.items()})
 
-        def bind(weights: Array, _: Mapping[NamedSwap, Array]) -> Evaluate:
+        def bind(weights: Array, swaps: Mapping[NamedSwap, Array]) -> Evaluate:
             by_slot = np.zeros(record.values.shape[1])
             by_slot[record.slots(record.variant.jacobian)] = weights[-1]
             for name, reading in self._readings.items():
                 by_slot[reading.slots] = weights[terms[name]][reading.elements]
+            swapped = [
+                x for s, y in swaps.items() for x in swap_arrays(s, self._readings[s.site], y)
+            ]
 
             def evaluate(x: Array, cotangent: Array | None) -> tuple[Array, Array, Array]:
                 slopes = () if cotangent is None else cotangent[:, live]
                 found = record.process.ask(
-                    Verb.DIFFERENTIATE, x[:, order], slots[live], by_slot, slopes
+                    Verb.DIFFERENTIATE, x[:, order], slots[live], by_slot, slopes, *swapped
                 )
                 read = np.tile(fixed, (len(x), 1))
                 read[:, live] = found[:, 1 + size :]

@@ -19,6 +19,8 @@ from raobust.errors import RaobustError
 
 _LOCATION = re.compile(r"\s*\(in '[^']*', line (\d+), [^)]*\)")
 _NUMBERS_PER_REQUEST = 2**22
+# With room for a whole request, the two processes take turns less often.
+_PIPE_BYTES = 2**18
 
 
 class Verb(IntEnum):
@@ -73,6 +75,7 @@ class Process:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            pipesize=_PIPE_BYTES,
             # Ctrl-C is for Python to handle.
             start_new_session=True,
         )

@@ -75,7 +75,8 @@ class Server {
     return text.str();
   }
 
-  // The arrays are {verb, points, an option}, the points, the slots or columns, and any others.
+  // The arrays are {verb, points, an option}, the points, and the slots or columns. To lay out,
+  // the splits follow; to differentiate, the weights, the cotangents and any swaps.
   void answer(const std::vector<Numbers>& request) {
     const auto verb = Verb(request[0][0]);
     const size_t count = request[0][1], size = count ? request[1].size() / count : 0;
@@ -106,6 +107,7 @@ class Server {
  private:
   stan::model::model_base& model_;
   std::vector<size_t> slots_, stream_of_slot_;
+  std::vector<Swap> swaps_;
   Numbers out_;
   std::string error_;
 
@@ -134,6 +136,10 @@ class Server {
     if (verb != kRecord && verb != kDifferentiate) return;
     for (size_t slot : slots_) tape.streams[stream_of_slot_[slot]].wanted = true;
     if (verb != kDifferentiate) return;
+    swaps_.clear();
+    for (size_t i = 5; i < request.size(); ++i)
+      swaps_.emplace_back(request[i]).each_slot(
+          [&](size_t slot) { tape.streams[stream_of_slot_[slot]].wanted = true; });
     tape.weights = request[3];
     for (size_t slot = 0; slot < tape.weights.size(); ++slot)
       tape.streams[stream_of_slot_[slot]].wanted |= tape.weights[slot] != 0;
@@ -187,10 +193,14 @@ class Server {
     stan::math::recover_memory();
     Eigen::Matrix<var, -1, 1> point = u;
     for (size_t slot : slots_) tape.nodes[slot] = var();
+    for (const auto& swap : swaps_) swap.each_slot([](size_t slot) { tape.nodes[slot] = var(); });
     tape.total.clear();
     tape.may_correct = may_correct;
     tape.corrected = false;
-    double total = attempt([&] { model_.log_prob_jacobian(point, nullptr); }) ? 0 : kNaN;
+    double total = attempt([&] {
+      model_.log_prob_jacobian(point, nullptr);
+      for (const auto& swap : swaps_) tape.total.emplace_back(swap.weight(), swap.total());
+    }) ? 0 : kNaN;
     for (auto& [weight, term] : tape.total) {
       total += weight * term.val();
       term.adj() += weight;

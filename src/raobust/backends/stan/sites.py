@@ -49,10 +49,10 @@ class _Sorter:
             else:
                 key = subject, rows.piece.array, rows.width
                 (outcomes if role == "observed" else computed)[key].append(rows)
-        for (name, _, _), rows in outcomes.items():
-            self._add(self._along(name, "observed", rows))
-        for (name, _, _), rows in computed.items():
-            self._add_prior_on(name, rows)
+        for (name, _, _), parts in outcomes.items():
+            self._add(self._along(name, "observed", parts))
+        for (name, _, _), parts in computed.items():
+            self._add_prior_on(name, parts)
         for each in factors:
             self._add_factor(each)
         found = {name: self._with_parents(each) for name, each in self._found.items()}

@@ -87,7 +87,8 @@ class CompiledModel:
         shapes = {x: given[x].shape[1:] for x, site in sites.items() if site.role == "free"}
         # A variable that is on its own scale within a point need not be read out.
         own = {(name, VALUE) for name in shapes if name not in transformed}
-        taps = (self._taps - own) | {(name, FREE) for name in transformed}
+        taps = (self._taps if self._gradient.compiles else plan.taps) - own
+        taps |= {(name, FREE) for name in transformed}
         swaps = [x for x in sorted(self._swaps) if x.family in self._gradient.named_families]
         signature = Signature(tuple(shapes.items()), transformed, tuple(sorted(taps)), tuple(swaps))
         if signature not in self._compiled:
