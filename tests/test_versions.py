@@ -14,6 +14,7 @@ import raobust as rb
 from raobust import errors
 from raobust.cli.main import main
 from raobust.io.formula.fit import FormulaFit
+from tests.stan.support import need_cmdstan
 
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 Y = np.array([-1.2, -0.4, 0.1, 0.3, 0.9, 1.5])
@@ -76,6 +77,19 @@ def test_numpyro():
     mcmc = numpyro.infer.MCMC(kernel, num_warmup=200, num_samples=1000, progress_bar=False)
     mcmc.run(jax.random.key(0))
     check_refit(rb.load(mcmc), "mu")
+
+
+@pytest.mark.slow
+def test_stan(tmp_path, monkeypatch):
+    pytest.importorskip("cmdstanpy")
+    need_cmdstan()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (path := tmp_path / "mean.stan").write_text(
+        "data { vector[6] y; } parameters { real mu; } "
+        "model { mu ~ normal(0, 5); y ~ normal(mu, 1); }"
+    )
+    draws = {"mu": tree()["posterior"]["mu"].values}
+    check_refit(rb.load(draws, model=rb.StanProgram(path, data={"y": Y})), "mu")
 
 
 @pytest.mark.parametrize("suffix", ["nc", "zarr", "dask", "csv", "parquet", "xlsx"])

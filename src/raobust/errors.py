@@ -8,7 +8,14 @@ from importlib.util import find_spec
 
 _NAMES_LISTED = 8
 
-OLDEST = {"pymc": "6.4", "bambi": "0.21", "numpyro": "0.22", "jax": "0.8", "zarr": "3.0.8"}
+OLDEST = {
+    "pymc": "6.4",
+    "bambi": "0.21",
+    "numpyro": "0.22",
+    "jax": "0.8",
+    "zarr": "3.0.8",
+    "cmdstanpy": "1.3",
+}
 """Users often have these before raobust, where the bounds of its extras never reach them."""
 
 

@@ -39,7 +39,8 @@ def for_figure(audit: Audit, note: str = "") -> str:
         )
     if not about.get("can_refit", about["framework"] in _LONGER):
         return (
-            "Pass a model to refit: rb.load(..., model=model) or --model model.py:model. "
+            "Pass a model to refit: rb.load(..., model=model) or --model model.py:model, "
+            "and for Stan rb.StanProgram or --model model.stan --data data.json. "
             "Or fit the changed model yourself and run raobust compare fit.nc changed.nc."
         )
     if "refit" in note:

@@ -45,6 +45,7 @@ def from_stan(tree: xr.DataTree, given: StanProgram) -> tuple[xr.DataTree, StanB
         {
             name: ([f"{name}_dim_{axis}" for axis in range(x.ndim)], x)
             for name, x in source.data.items()
+            if not names.is_internal(name)
         }
     )
     # The program's own terms take the place of `lprior`, and of a `log_lik` that restates them.

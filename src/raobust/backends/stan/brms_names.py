@@ -18,7 +18,7 @@ from raobust.backends.stan.record import element_numbers
 _COEFFICIENTS = re.compile(r"(sd)?b(s|sp)?(_\w+)?")
 _NUMBERED = ("sds", "s", "simo", "sdgp", "lscale", "zgp", "df", "meanme", "sdme")
 _EFFECTS = re.compile(r"r_(\d+)(_\w+)?_(\d+)")
-_STANDARDISED = re.compile(r"(z|L)_\d+|zs_\w+")
+_INTERNAL = re.compile(r"(z|L)_\d+|zs_\w+|[JZ]_\d\w*")
 _SMOOTH = re.compile(r"z(s\w*)_(\d+)")
 
 
@@ -56,8 +56,8 @@ class BrmsNames:
         return next((x for x, at in self.aliases.items() if np.array_equal(at, own)), parameter)
 
     def is_internal(self, name: str) -> bool:
-        """Whether the fit shows what this parameter stands for under other names."""
-        return bool(self.aliases and _STANDARDISED.fullmatch(name))
+        """Whether the fit shows what this parameter or index stands for under other names."""
+        return bool(self.aliases and _INTERNAL.fullmatch(name))
 
     def indices(self) -> Iterator[tuple[str, Array]]:
         """Each grouping factor's name, and the level of every observation."""

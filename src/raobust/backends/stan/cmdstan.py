@@ -25,7 +25,8 @@ _ERROR_LINES = 6
 
 def cmdstan_folder() -> Path:
     """`RaobustError` unless there is a CmdStan that will do."""
-    require("cmdstanpy", "A Stan program")
+    for package in ("cmdstanpy", "platformdirs"):
+        require(package, "A Stan program")
     import cmdstanpy
 
     try:
