@@ -68,6 +68,27 @@ def test_a_null_on_the_boundary(scale, model):
     assert row.bf10 == pytest.approx(exact, rel=0.1 if model else 3 * row.log_mcse)
 
 
+@pytest.mark.slow
+def test_a_boundary_beyond_a_cliff_in_the_likelihood():
+    """On the way to tau = 0 a window has two modes, and the engine's chains stay in the nearer."""
+    import numpyro
+    import numpyro.distributions as dist
+
+    schools = Schools(tau_prior="HalfNormal(3)")
+    y, se = schools.data = 6 + 2.5 * np.linspace(-2, 2, 8), np.full(8, 0.8)
+
+    def model():
+        mu, tau = numpyro.sample("mu", dist.Normal(0, 5)), numpyro.sample("x", dist.HalfNormal(3))
+        numpyro.sample("y", dist.Normal(mu, (se**2 + tau**2) ** 0.5), obs=y)
+
+    draws = {name: x.reshape(4, -1) for name, x in schools.fit().free.items()}
+    fit, exact = rb.load(draws, model=model), schools.factor(null="tau")
+    for seed in range(3):
+        (row,) = rb.bayes_factor(fit, "x = 0", max_refits=14, seed=seed).to_frame().itertuples()
+        error = np.log(row.bf10 / exact)
+        assert error < 0 if row.bound else abs(error) < np.fmin(1, 3 * row.log_mcse)
+
+
 def test_a_boundary_that_the_data_rule_out_gets_a_bound():
     draws = stats.beta(4, 8).rvs((4, 1000), random_state=0)
     fit = rb.load({"p": draws}, priors={"p": "Beta(1, 1)"})

@@ -17,7 +17,7 @@ from raobust.perturb.changes import Change
 
 _MOST_STEPS, _MOST_FAILURES = 14, 2
 _SHARED_DRAWS, _MOST_DISAGREEMENT = 40, 5.0
-_GROWTH = 1.8
+_GROWTH, _SHRINKAGE = 1.8, 0.7
 # Far out in a funnel no rung succeeds, and the upper ones take minutes to find that out.
 _RUNGS = 2
 
@@ -51,15 +51,14 @@ class Scan:
         self.runs = [first]
         self._priors = [parameter.prior]
         self._outermost = {0: first.u, -1: first.u}
+        self._widest = {0: np.inf, -1: np.inf}
         self._steps, self._failures, self._tried = {0: 0, -1: 0}, {0: 0, -1: 0}, 0
         self.can_sample = refitter.possible and bool(reweighter.at(reweighter.fit.free)[1].all())
         self._pool(np.zeros(1))
         self._known = None if start else refitter.known_runs.get(parameter.name)
         for prior, free in self._known or ():
-            if self._include(prior, run := self._run(free)):
-                for side, last in self._outermost.items():
-                    further = outward(side) * (_edge(run.u, side) - _edge(last, side)) > 0
-                    self._outermost[side] = run.u if further else last
+            for side in (0, -1) if self._include(prior, self._run(free)) else ():
+                self._advance(side)
 
     @property
     def values(self) -> Array:
@@ -133,14 +132,25 @@ class Scan:
             return False
         last, sign = self._outermost[side], outward(side)
         edge = _edge(last, side)
-        width = spread(last) * _GROWTH / 3 ** self._failures[side]
+        width = min(spread(last) * _GROWTH / 3 ** self._failures[side], self._widest[side])
         expected = (width**-2 + self.profile.shape_near(edge)[1]) ** -0.5
         self._steps[side] += 1
-        if self._add(self._aimed(edge, edge + 0.6 * sign * expected, width), 1):
-            self._outermost[side], self._failures[side] = self.runs[-1].u, 0
-        else:
-            self._failures[side] += 1
+        added = self._add(self._aimed(edge, edge + 0.6 * sign * expected, width), 1)
+        if added and self._advance(side):
+            self._failures[side] = 0
+            return True
+        self._failures[side] += 1
+        if added:  # The window was too wide to hold the run against the likelihood's pull.
+            self._widest[side] = width * _SHRINKAGE
         return True
+
+    def _advance(self, side: int) -> bool:
+        """Go on from the newest run, if it got further out than any other."""
+        u = self.runs[-1].u
+        further = outward(side) * (_edge(u, side) - _edge(self._outermost[side], side)) > 0
+        if further:
+            self._outermost[side] = u
+        return further
 
     def _aimed(self, known: float, aim: float, width: float) -> Window:
         """The prior that offsets the likelihood's pull, so that the run centres on `aim`."""
@@ -172,7 +182,15 @@ class Scan:
         return self.parameter.log_density(prior, u) - mixture
 
     def _log_priors(self, u: Array) -> Array:
-        return np.array([self.parameter.log_density(each, u) for each in self._priors])
+        """Each further run's prior is cut to where it went.
+
+        Where the likelihood levels off, a window has a second mode that its chains never find.
+        """
+        logs = np.array([self.parameter.log_density(each, u) for each in self._priors])
+        for row, run in zip(logs[1:], self.runs[1:], strict=True):
+            room = spread(run.u)
+            row[(u < run.u.min() - room) | (u > run.u.max() + room)] = -np.inf
+        return logs
 
     def _pool(self, log_evidence: Array) -> None:
         runs = [run.u for run in self.runs]
