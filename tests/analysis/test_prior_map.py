@@ -50,6 +50,12 @@ def test_without_a_model_distant_cells_are_hatched():
     assert "could not be judged" in repr(found)
 
 
+def test_the_colours_span_only_the_probabilities_that_there_are():
+    found = rb.prior_map(MODEL.fit(), CLAIM, "mu", **AXES)
+    norm, values = found.plot().collections[0].norm, found.to_frame()["value"]
+    assert list(norm([values.min(), 0.9, values.max()])) == pytest.approx([0, 0.5, 1])
+
+
 @pytest.mark.parametrize(
     ("axes", "message"),
     [

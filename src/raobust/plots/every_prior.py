@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, LinearSegmentedColormap, LogNorm, Normalize
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, TwoSlopeNorm
 from matplotlib.ticker import NullFormatter
 
 from raobust.analysis.audit.result import Audit
@@ -58,18 +58,23 @@ def plot_map(ax: Axes, cells: pd.DataFrame) -> None:
     gap = (first.direction * (cells["value"] - first.bound)).to_numpy(float).reshape(len(x), -1).T
     ok = (cells["status"] == "ok").to_numpy(bool).reshape(len(x), -1).T
     edges = [_cell_edges(ax, name, axis) for name, axis in (("x", x), ("y", y))]
-    reach = np.abs(gap[ok]).max() if ok.any() else 1
     values = first.bound + first.direction * gap
     colours = _SIDES if first.direction > 0 else _SIDES.reversed()
-    norm: Normalize = CenteredNorm(first.bound, reach)
+    # Each side has its own scale, since a probability has little room above a bound near 1.
+    shown = values[ok if ok.any() else np.isfinite(values)] - first.bound
+    least = np.abs(shown).max(initial=0) / 100 or 1
+    below, above = (max((sign * shown).max(initial=0), least) for sign in (-1, 1))
+    norm: Normalize = TwoSlopeNorm(first.bound, first.bound - below, first.bound + above)
     if wording.is_factor(first.claim):
         values = cells["value"].to_numpy(float).reshape(len(x), -1).T.clip(1e-99, 1e99)
         fold = np.exp(np.abs(np.log(values[ok] / first.bound)).max(initial=0.1))
         norm = LogNorm(first.bound / fold, first.bound * fold)
     mesh = ax.pcolormesh(*edges, values, cmap=colours, norm=norm)
-    ax.figure.colorbar(
-        mesh, ax=ax, label=f"{wording.statistic(first.claim)} (blue: the claim holds)"
-    )
+    title = f"{wording.statistic(first.claim)} (blue: the claim holds)"
+    bar = ax.figure.colorbar(mesh, ax=ax, label=title)
+    if isinstance(norm, TwoSlopeNorm):
+        ticks = np.asarray(norm.inverse(np.linspace(0, 1, 5)))
+        bar.set_ticks(ticks.tolist(), labels=[wording.number(x, first.bound) for x in ticks])
     if not ok.all():
         hatch: Look = {"hatch": "///", "facecolor": "none", "edgecolor": GREY, "lw": 0}
         for row, column in np.argwhere(~ok):
@@ -82,11 +87,11 @@ def plot_map(ax: Axes, cells: pd.DataFrame) -> None:
         ax.plot([], [], color=INK, lw=2, label=f"tips at {wording.number(first.bound, digits=6)}")
     star: Look = {"color": "white", "mec": INK, "markersize": 14, "label": "baseline"}
     ax.plot(first.x_baseline, first.y_baseline, "*", **star)
-    below, beside = (
+    under, beside = (
         style.label(f"{key} of the prior on {first.variable}", 64)
         for key in (first.x_name, first.y_name)
     )
-    style.finish(ax, style.label(first.claim, 64), below, beside, columns=3)
+    style.finish(ax, style.label(first.claim, 64), under, beside, columns=3)
 
 
 def plot_factors(ax: Axes, rows: pd.DataFrame, title: str) -> None:

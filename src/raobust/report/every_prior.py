@@ -34,12 +34,13 @@ def any_prior_sentences(row: Any) -> Iterator[str]:
     step = 10 ** (math.floor(math.log10(row.odds_factor)) - 1)
     factor = step * (math.floor if row.lower_bound else round)(row.odds_factor / step)
     odds = f"{factor:,.10g}-fold"
-    if row.odds_factor > 2 * _BILLION and (row.lower_bound or row.status == "ok"):
-        odds = "more than a billion-fold"
+    doubt = " (not a reliable figure)" * (row.status != "ok" and not row.lower_bound)
+    if row.odds_factor > 2 * _BILLION:
+        odds = f"more than a billion-fold{doubt}"
     elif row.lower_bound:
         odds = f"at least {odds} (a bound, not an estimate)"
-    elif row.status != "ok":
-        odds = f"roughly {odds} (not a reliable figure)"
+    elif doubt:
+        odds = f"roughly {odds}{doubt}"
     yield f"To overturn it, a prior must shift the odds between two values {odds}."
 
 
