@@ -86,7 +86,8 @@ def test_a_boundary_beyond_a_cliff_in_the_likelihood():
     for seed in range(3):
         (row,) = rb.bayes_factor(fit, "x = 0", max_refits=14, seed=seed).to_frame().itertuples()
         error = np.log(row.bf10 / exact)
-        assert error < 0 if row.bound else abs(error) < np.fmin(1, 3 * row.log_mcse)
+        assert error < 0 if row.bound else abs(error) < 1
+        assert row.status != "ok" or abs(error) < 3 * row.log_mcse
 
 
 def test_a_boundary_that_the_data_rule_out_gets_a_bound():
