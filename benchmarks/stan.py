@@ -4,26 +4,41 @@ Run from the project's root: python -m benchmarks.stan [PROGRAM.stan ...]
 Each program that is named has its data beside it, as PROGRAM.json. The default is the tests' own.
 """
 
+import gc
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import raobust as rb
-from benchmarks.timing import seconds
 from raobust.model.priors import prior_sites
 from tests.stan.support import program, sample
 
 
+def cpu_seconds(work: Callable[[], object]) -> float:
+    """Of this process and of those that it starts, whether or not they have ended."""
+
+    def used() -> float:
+        running = psutil.Process().children()
+        return sum(os.times()[:4]) + sum(sum(each.cpu_times()[:2]) for each in running)
+
+    before = used()
+    work()
+    return used() - before
+
+
 def measure(given: rb.StanProgram) -> dict[str, object]:
-    """The run is timed over all four chains, once it is compiled. A refit uses one core too."""
+    """The run is CmdStan's own time for four chains, once it is compiled."""
     sample(given, draws=25)
+    gc.collect()  # An earlier program's process must end before the clock starts.
     before = os.times().children_user
     draws = sample(given)
     run, fit, audits = os.times().children_user - before, rb.load(draws, model=given), []
-    took = seconds(lambda: audits.append(rb.audit(fit)))
+    took = cpu_seconds(lambda: audits.append(rb.audit(fit)))
     rows = audits[0].to_frame()
     ok = rows.groupby("perturbation")["status"].agg(lambda x: (x == "ok").all())
     tried = set(rows.query("kind == 'prior'")["input"])
@@ -32,7 +47,7 @@ def measure(given: rb.StanProgram) -> dict[str, object]:
     swaps = rows.query("kind == 'likelihood' and perturbation.str.contains(' ~ ')")["perturbation"]
 
     def refits(changes: list[object]) -> float:
-        times = [seconds(lambda x=x: rb.sensitivity(fit, x, [], refit=True)) for x in changes]
+        times = [cpu_seconds(lambda x=x: rb.sensitivity(fit, x, [], refit=True)) for x in changes]
         return np.median(times[1:]) / run if changes else np.nan
 
     return {

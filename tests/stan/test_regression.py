@@ -97,6 +97,12 @@ def test_a_program_that_does_not_compile_gets_stans_message():
         rb.load(draws_of("regression"), model=edited("regression", "std_normal", "std_nromal"))
 
 
+def test_an_empty_program_is_refused_before_it_is_compiled(tmp_path):
+    (path := tmp_path / "empty.stan").touch()
+    with pytest.raises(rb.RaobustError, match=r"empty.stan has no parameters"):
+        rb.load(draws_of("regression"), model=rb.StanProgram(path))
+
+
 def test_a_missing_cmdstan_is_named_with_the_way_forward(tmp_path, monkeypatch):
     draws = draws_of("regression")
     monkeypatch.setenv("CMDSTAN", str(tmp_path / "nowhere"))

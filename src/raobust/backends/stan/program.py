@@ -71,6 +71,8 @@ def read_source(given: StanProgram) -> Source:
     included = [Path(each) for each in json.loads(about)["included_files"]]
     canonical = stanc(text, [*options, *_CANONICAL])[0]
     program = parse(canonical, list(_tokens(path, text, included, nested=False)))
+    if not program.declared("parameters"):
+        raise RaobustError(f"{path.name} has no parameters, and so no posterior. Check the name.")
     if isinstance(given.data, Mapping | None):
         data, data_name, data_files = given.data or {}, "the data given", []
     else:

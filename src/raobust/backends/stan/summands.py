@@ -158,3 +158,21 @@ def references(
     elif whole.head not in skip:
         for part in whole.parts[: 1 if whole.kind == "index" else None]:
             yield from references(part, among, skip)
+
+
+def is_reduction(whole: Expression) -> bool:
+    return whole.kind == "call" and whole.head in ("reduce_sum", "reduce_sum_static")
+
+
+def calls_of(statement: Statement) -> list[Call]:
+    """The distributions in the statement itself. A `~` counts as a density, whatever its kind."""
+    found = [call for each in statement.expressions for call in calls_in(each)]
+    if statement.kind == "tilde":
+        found.append(Call(statement.name, "lpdf", statement.expressions[0].bare, ()))
+    return found
+
+
+def sum_of(summands: Sequence[Summand]) -> str:
+    return " + ".join(
+        x.text if x.factors or x.sign < 0 else f"({x.expression.text})" for x in summands
+    )

@@ -2,48 +2,32 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from raobust.backends.stan.externals import Externals, rank, slicing
+from raobust.backends.stan.externals import rank, slicing
 from raobust.backends.stan.families import Translation, translate
 from raobust.backends.stan.flow import Flow
-from raobust.backends.stan.nodes import Expression, Function, Statement, walk
+from raobust.backends.stan.mixtures import as_named_mixture
+from raobust.backends.stan.nodes import Expression, Statement, walk
 from raobust.backends.stan.pieces import POSITION, RAW, WEIGHT, WIDTH, Piece
-from raobust.backends.stan.summands import Call, Summand, added, as_call, calls_in, references
+from raobust.backends.stan.streams import Streams, noted
+from raobust.backends.stan.summands import (
+    Call,
+    Summand,
+    calls_in,
+    calls_of,
+    is_reduction,
+    references,
+    sum_of,
+)
 from raobust.backends.stan.summands import rearranged as root_of
-from raobust.distributions.families import FAMILIES, OWN_AXES
-from raobust.distributions.families.mixtures import as_mixture, can_mix
+from raobust.distributions.families import OWN_AXES
 from raobust.model.backend import Wrapper
 from raobust.model.gradient import VALUE
 
 # `stanc` knows the types, and we do not. Each time that it rejects a rewriting, less is tried.
 JOINED, APART, UNNAMED, WHOLE = range(4)
 _ALL_AXES = 9
-
-
-@dataclass(eq=False)
-class Streams:
-    """What the rewritings of a whole program have taken up."""
-
-    externals: Externals
-    functions: Sequence[Function]
-    pieces: list[Piece] = field(default_factory=list)
-    count: int = 0
-    doubts: int = 0
-    positions: set[str] = field(default_factory=set)
-    opening: list[str] = field(default_factory=list)
-    helpers: dict[str, str] = field(default_factory=dict)
-
-    def new(self) -> int:
-        self.count += 1
-        return self.count - 1
-
-    def doubt(self) -> str:
-        self.doubts += 1
-        return f"raobust_splits({self.doubts - 1})"
-
-    def defined(self, name: str) -> list[Function]:
-        return [each for each in self.functions if each.name == name and each.body is not None]
 
 
 class TermWriter:
@@ -68,7 +52,7 @@ class TermWriter:
         if self._flow.is_conditional(self._statement):
             return self._factor(summands, self._subject(summands))
         cut = next((x for x in summands[1:] if x.normalises(summands[0])), None)
-        if len(summands) != 2 or not (cut and self._is_built_in(summands[0].call)):
+        if len(summands) != 2 or not (cut and self._streams.is_built_in(summands[0].call)):
             return self._summands(summands)
         truncated = self._built_in(summands[0], cut)
         if not cut.cuts:
@@ -87,10 +71,6 @@ class TermWriter:
 
     def _moves(self, summand: Summand) -> bool:
         return any(map(self._flow.moves, (summand.expression, *summand.factors)))
-
-    def _is_built_in(self, call: Call | None) -> bool:
-        mine = call is None or self._streams.defined(call.function)
-        return bool(call and not mine and self._streams.externals.is_built_in(call.function))
 
     def _stands_alone(self, summand: Summand) -> bool:
         """A number typed in, as in `1 ~ bernoulli(p)`, is a part of its loop's observation."""
@@ -126,7 +106,7 @@ class TermWriter:
         piece = self._piece(summands)
         [stream] = piece.terms
         if not self._flow.is_conditional(self._statement):
-            return f"raobust_terms({stream}, {_sum(summands)});"
+            return f"raobust_terms({stream}, {sum_of(summands)});"
         array = root_of(subject.value) if subject else None
         size, position = "1", "1"
         if subject and array and array in self._flow.arrays:
@@ -135,19 +115,21 @@ class TermWriter:
             size, position = f"num_elements({array})", self._positions(subject.value)
             self._streams.opening.append(noted(piece.notes[RAW], array))
         self._streams.opening.append(f"raobust_reserve({stream}, {size});")
-        return f"raobust_add({stream}, {position}, {_sum(summands)});"
+        return f"raobust_add({stream}, {position}, {sum_of(summands)});"
 
     def _joined(self, summands: Sequence[Summand], subject: Call) -> str:
         """One term for all that the statement adds about one observation or parameter."""
-        known = self._mixture(summands[0].expression) if len(summands) == 1 else None
+        known = (
+            as_named_mixture(summands[0].expression, self._streams) if len(summands) == 1 else None
+        )
         piece = self._piece(summands, "a mixture" if known else "")
         weighted = summands[0] if known else None
-        return _term(piece, _sum(summands)) + self._describe(piece, subject, known, weighted)
+        return _term(piece, sum_of(summands)) + self._describe(piece, subject, known, weighted)
 
     def _alone(self, summand: Summand) -> str:
         if not (call := summand.call):
             return self._reduction(summand)
-        if self._is_built_in(call):
+        if self._streams.is_built_in(call):
             known = translate(call.name, [call.value.text, *call.arguments], built_in=True)
             split = self._built_in(summand)
             return split if known else self._either(split, self._one_term(summand, call))
@@ -208,25 +190,6 @@ class TermWriter:
         split = f"for (raobust_i in 1:size({sliced.text})) {{ {_term(piece, one)} }} "
         split += f"raobust_count(size({sliced.text}));" + self._describe(piece, call, None, None, 0)
         return self._either(split, self._factor([summand]))
-
-    def _mixture(self, whole: Expression) -> Translation | None:
-        if whole.kind != "call" or (whole.head, len(whole.parts)) not in _MIXTURES:
-            return None
-        parts = []
-        for i, each in enumerate(whole.parts[-2:]):
-            summands = added(each, as_call)
-            calls = [x.call for x in summands if x.call and x.sign > 0 and not x.factors]
-            if len(calls) != 1 or not (self._is_built_in(call := calls[0]) and call.is_density):
-                return None
-            known = translate(call.name, [call.value.text, *call.arguments], built_in=True)
-            if known is None:
-                return None
-            weight = f"exp({_sum([x for x in summands if not x.call]) or 0})"
-            if whole.head == "log_mix":
-                weight += f" * ({'1 - ' * i}({whole.parts[0].text}))"
-            parts.append((weight, known.family, known.arguments))
-        mixes = can_mix([FAMILIES[family] for _, family, _ in parts])
-        return Translation(*as_mixture(parts)) if mixes else None
 
     def _describe(
         self,
@@ -289,30 +252,9 @@ class TermWriter:
         return re.sub(rf"\b{array}\b(?!\()", f"raobust_at_{array}", elements.text, count=1)
 
 
-_MIXTURES = {("log_mix", 3), ("log_sum_exp", 2)}
-
-
-def is_reduction(whole: Expression) -> bool:
-    return whole.kind == "call" and whole.head in ("reduce_sum", "reduce_sum_static")
-
-
-def calls_of(statement: Statement) -> list[Call]:
-    """The distributions in the statement itself. A `~` counts as a density, whatever its kind."""
-    found = [call for each in statement.expressions for call in calls_in(each)]
-    if statement.kind == "tilde":
-        found.append(Call(statement.name, "lpdf", statement.expressions[0].bare, ()))
-    return found
-
-
 def _is_one_element(value: Expression) -> bool:
     indexed = value.kind == "index" and len(value.parts) == 2 and value.parts[0].kind == "name"
     return indexed and value.parts[1].head != ":"
-
-
-def _sum(summands: Sequence[Summand]) -> str:
-    return " + ".join(
-        x.text if x.factors or x.sign < 0 else f"({x.expression.text})" for x in summands
-    )
 
 
 def _given(call: Call) -> str:
@@ -325,7 +267,3 @@ def _written(ends: Mapping[str, str | None]) -> dict[str, str]:
 
 def _term(piece: Piece, text: str) -> str:
     return f"if (raobust_needs({piece.terms[0]})) raobust_term({piece.terms[0]}, {text});"
-
-
-def noted(stream: int, text: str) -> str:
-    return f"if (raobust_wants({stream})) raobust_note({stream}, {text});"

@@ -3,8 +3,7 @@
 from collections.abc import Container, Sequence
 
 from raobust.backends.stan.nodes import Expression, Statement, walk
-from raobust.backends.stan.summands import Summand, added, as_call, calls_in
-from raobust.backends.stan.terms import is_reduction
+from raobust.backends.stan.summands import Summand, added, as_call, calls_in, is_reduction
 
 
 def total_in(whole: Expression) -> str | None:

@@ -10,8 +10,9 @@ from raobust.backends.stan.externals import Externals
 from raobust.backends.stan.flow import Flow
 from raobust.backends.stan.nodes import Program, Statement, Type, walk
 from raobust.backends.stan.pieces import Piece, Variant
-from raobust.backends.stan.summands import Call, Summand, of_tilde
-from raobust.backends.stan.terms import WHOLE, Streams, TermWriter, calls_of, noted
+from raobust.backends.stan.streams import Streams, noted
+from raobust.backends.stan.summands import Call, Summand, calls_of, of_tilde
+from raobust.backends.stan.terms import WHOLE, TermWriter
 from raobust.backends.stan.totals import find_totals, is_passed_on, summands_of, total_in
 from raobust.errors import UnsupportedError
 
