@@ -60,6 +60,13 @@ def test_other_data_are_refused_by_name(tmp_path):
         rb.load(draws_of("regression"), model=program("regression", y=y))
 
 
+def test_a_generated_quantity_of_few_digits_does_not_blunt_the_check():
+    tree = draws_of("regression").copy(deep=True)
+    tree["posterior"]["next"] = tree["posterior"]["next"].round(1)
+    with pytest.raises(rb.RaobustError, match="differs from the stored lp__"):
+        rb.load(tree, model=program("regression", y=DATA["y"] + 0.01))
+
+
 @pytest.mark.slow
 def test_an_edited_prior_is_refused_and_one_compilation_serves_every_audit(tmp_path, monkeypatch):
     draws, given = draws_of("regression"), edited("regression", "std_normal()", "normal(0, 1.2)")

@@ -101,7 +101,9 @@ def scouts(change: Change) -> dict[str, tuple[int, float]]:
     """
     found = {}
     for name, edit in change.edits.items():
-        for each in (reach(replacement.candidate) for replacement in edit.replacements):
+        # A start cannot be given as the value of a function of the parameters.
+        offered = [x.candidate for x in edit.replacements if not x.candidate.input.site.inside]
+        for each in map(reach, offered):
             mass = each.missing.past_bound + each.missing.past_draws
             mass = np.where(np.isfinite(each.scout), mass, 0)
             if np.any(mass > 0):

@@ -38,7 +38,10 @@ def check_rounded_records(model: RecordedModel, tree: xr.DataTree, free: Draws) 
     again = model.to_stored(take(some, slice(2)), list(first), seed=2)
     names = [x for x in first if x not in free and np.array_equal(first[x], again[x], True)]
     stored = {name: end_to_end(posterior[name], rows) for name in first}
-    error = max(_relative_error(x) for x in stored.values() if (x != x.round()).any())
+    # A generated share such as 0.86 says nothing of the digits that were written.
+    errors = {name: _relative_error(x) for name, x in stored.items() if (x != x.round()).any()}
+    finest = min(errors.values(), default=0.0)
+    error = max((errors[name] for name in errors if name in free), default=finest)
     # The draws as other roundings might have left them. A constraint is left as it is.
     others = [
         {
@@ -71,8 +74,8 @@ def check_rounded_records(model: RecordedModel, tree: xr.DataTree, free: Draws) 
     allowed += 2 * max(error, _relative_error(theirs)) * np.abs(theirs).max() + 10 * error
     if np.mean(gap <= allowed) < _SHARE_THAT_MUST_AGREE:
         raise Mismatch(
-            f"its log density differs from the stored lp__ by more than a constant (typically by "
-            f"{np.nanmedian(gap):.2g}), as it would with other data or an edited statement"
+            f"its log density differs from the stored lp__ by more than a constant (by up to "
+            f"{np.nanmax(gap):.2g}), as it would with other data or an edited statement"
         )
     return []
 

@@ -183,6 +183,9 @@ class Input:
     def _find_limits(self) -> tuple[Any, Any]:
         site, baseline = self.site, self.baseline(self.some_arguments)
         given = self.fit.bounds.get(site.name, (-np.inf, np.inf))
+        if site.inside and site.family == "Uniform":
+            # Its ends are the prior's own, unless one is where a scale starts.
+            return np.maximum(given[0], np.where(site.bounds[0] == 0, 0.0, -np.inf)), given[1]
         if site.inside:
             return site.bounds
         if site.event_shape or site.circular:

@@ -1,9 +1,10 @@
 """Data whose observations cannot be left out one by one."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 
 import numpy as np
 
+from raobust.distributions.families import FAMILIES
 from raobust.errors import UnsupportedError
 from raobust.model.fit import LoadedFit
 from raobust.model.outcomes import Outcome
@@ -52,8 +53,23 @@ def unquestioned_data(fit: LoadedFit, excused: Container[str] = ()) -> str:
                 f"the potential or factor {name} (if it holds data, pass its pointwise terms as "
                 "log_likelihood=)"
             )
+    for name in _censored_values(fit):
+        found[name] = f"{name}, whose bounds make it censored data"
     parts = [words for name, words in found.items() if name not in excused]
     return f"nothing could be left out of {', or of '.join(parts)}" if parts else ""
+
+
+def _censored_values(fit: LoadedFit) -> Iterator[str]:
+    """Variables that nothing depends on, and that inform their parents by being kept in bounds."""
+    read = frozenset().union(*(site.parents for site in fit.sites.values()))
+    for name, (lower, upper) in fit.bounds.items() if fit.backend.complete else ():
+        site = fit.sites.get(name)
+        if site is None or site.role != "free" or not site.parents or name in read:
+            continue
+        support = FAMILIES[site.family].support if site.family else None
+        least, most = support if isinstance(support, tuple) else (-np.inf, np.inf)
+        if np.any(lower > least) or np.any(upper < most):
+            yield name
 
 
 def _is_bookkeeping(fit: LoadedFit, name: str) -> bool:

@@ -82,7 +82,7 @@ class Candidate:
     def bounds(self) -> tuple[Any, Any] | None:
         """The site's support under it, if that differs from the baseline's."""
         site, built = self.input.site, self.sample
-        if site.role != "free" or site.event_shape or not isinstance(built, Density):
+        if self.input.kind != "prior" or site.event_shape or not isinstance(built, Density):
             return None
         if built.space == "circle":
             return None

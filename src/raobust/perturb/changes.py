@@ -136,6 +136,8 @@ def batches(
             terms = np.maximum(
                 np.where(_outside(site, draws[site.name]), -np.inf, terms), _LOG_ZERO
             )
+        elif free is not fit.free and site.inside:
+            terms = np.maximum(terms, _LOG_ZERO)
         yield Batch(rows, value, arguments, {name: variables[name][rows] for name in reads}, terms)
 
 

@@ -74,6 +74,16 @@ class StanBackend:
         ]
 
     @property
+    def notes(self) -> list[str]:
+        fed = {x.array for x in self._variant.pieces if x.feeds_itself}
+        return [
+            f"{name} also enters the distribution of other observations, as in a time series. "
+            "Leaving one out removes its own term, and its value still serves the others."
+            for name, site in self.sites.items()
+            if name in fed and site.role == "observed"
+        ]
+
+    @property
     def limits(self) -> dict[str, Bounds]:
         """Declared bounds hold under any prior, unless they are themselves the prior."""
         lower, upper = self._ends(self._declared)
@@ -219,6 +229,7 @@ class StanBackend:
 def _summing(reading: Reading) -> sparse.csr_array | None:
     """From the slots to the site's elements; None if they are the same."""
     shape = (prod(reading.site.shape), len(reading.slots))
-    if np.array_equal(reading.elements, np.arange(shape[0])):
+    shares = np.broadcast_to(reading.shares, shape[1])
+    if np.array_equal(reading.elements, np.arange(shape[0])) and (shares == 1).all():
         return None
-    return sparse.csr_array((np.ones(shape[1]), (reading.elements, np.arange(shape[1]))), shape)
+    return sparse.csr_array((shares, (reading.elements, np.arange(shape[1]))), shape)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from raobust.backends.stan.nodes import Expression, Function, Program, Statement, Type
 
 _SIZES = {"size", "rows", "cols", "dims", "num_elements"}
+_AS_INDEX = "[]"
 _LEAVES = ("break", "continue", "return")
 
 
@@ -43,14 +44,14 @@ class Flow:
         return cls(function.body or (), real, kinds, {})
 
     def sources(self, expression: Expression) -> set[str]:
-        """Data that only pick elements out, or give sizes, do not count."""
+        """Data that give sizes do not count, and arrays that pick elements out leave a mark."""
         if expression.kind == "name":
             return set(self._sources.get(expression.head, ()))
         if expression.kind == "call" and expression.head in _SIZES:
             return set()
         parts = [self.sources(part) for part in expression.parts]
         if expression.kind == "index":
-            return parts[0] | (set().union(*parts[1:]) & self._parameters)
+            return parts[0] | self._picking(set().union(*parts[1:]))
         return set().union(*parts)
 
     def moves(self, expression: Expression) -> bool:
@@ -66,9 +67,21 @@ class Flow:
         found = self._conditions[within] if within else set()
         return found.union(*map(self.sources, expressions)) & self._data
 
+    def reads_data(self, expressions: Sequence[Expression], within: Statement) -> bool:
+        """As values or as indices: who won a match is told by indices alone."""
+        found = self._conditions[within].union(*map(self.sources, expressions))
+        return _AS_INDEX in found or not self._data.isdisjoint(found)
+
+    def parameters_in(self, expressions: Sequence[Expression], within: Statement) -> set[str]:
+        return self._conditions[within].union(*map(self.sources, expressions)) & self._parameters
+
     def is_conditional(self, statement: Statement) -> bool:
         """Whether the parameters decide if it runs, or how often."""
         return not self._parameters.isdisjoint(self._conditions[statement])
+
+    def _picking(self, sources: set[str]) -> set[str]:
+        marked = _AS_INDEX in sources or not sources.isdisjoint(self.arrays)
+        return sources & self._parameters | ({_AS_INDEX} if marked else set())
 
     def _size(self) -> int:
         return sum(map(len, [*self._sources.values(), *self._conditions.values()]))
@@ -89,7 +102,7 @@ class Flow:
                 self._sources[statement.name] |= read
                 read = set()
             elif statement.kind == "for":
-                read &= self._parameters
+                read = self._picking(read)
                 self._sources[statement.name] |= read
             elif statement.kind == "other" and statement.name in _LEAVES:
                 leaving |= own & self._parameters

@@ -56,12 +56,19 @@ class StanGradient:
         fixed = np.concatenate([np.empty(0), *(x.fixed.ravel() for x in taps.values())])
         live, order = np.flatnonzero(slots >= 0), np.argsort(coordinates)
         terms = element_numbers({x: (prod(y.site.shape),) for x, y in self._readings.items()})
+        # A branch that no probed draw took is in no site, and still counts.
+        unowned = np.zeros(record.values.shape[1])
+        for stream in (x for piece in record.variant.pieces for x in piece.terms):
+            unowned[record.slots(stream)] = 1
+        for reading in self._readings.values():
+            unowned[reading.slots] = 0
 
         def bind(weights: Array, swaps: Mapping[NamedSwap, Array]) -> Evaluate:
-            by_slot = np.zeros(record.values.shape[1])
+            by_slot = unowned.copy()
             by_slot[record.slots(record.variant.jacobian)] = weights[-1]
             for name, reading in self._readings.items():
-                by_slot[reading.slots] = weights[terms[name]][reading.elements]
+                own = weights[terms[name]][reading.elements]
+                np.add.at(by_slot, reading.slots, own * reading.shares)
             swapped = [
                 x for s, y in swaps.items() for x in swap_arrays(s, self._readings[s.site], y)
             ]

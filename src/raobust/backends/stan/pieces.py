@@ -32,6 +32,16 @@ class Piece:
     """The keys above, `VALUE` where that is not `RAW`, and the family's arguments."""
     wrappers: dict[Wrapper, dict[str, int]] = field(default_factory=dict)
     is_jacobian: bool = False
+    parameters: frozenset[str] = frozenset()
+    """Those that its text can depend on, though a few draws may not show it."""
+    loop: Place | None = None
+    """The innermost one around it."""
+    multipliers: frozenset[str] = frozenset()
+    """Expressions to which all of it is proportional."""
+    normalises: bool = False
+    """Whether it takes off a probability, as a truncation does."""
+    feeds_itself: bool = False
+    """Whether the data that it is a density of also shape its later terms."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,6 +44,8 @@ class Reading:
     """And the slots that hold them."""
     parameter: str = ""
     """And the program's name for the variable that they are part of."""
+    shares: Array | float = 1.0
+    """How much of each slot goes to its element."""
 
     @property
     def unknowns(self) -> int:

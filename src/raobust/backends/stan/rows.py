@@ -1,6 +1,6 @@
 """A piece's terms as the record shows them: of data, of parameters, or of something computed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -47,7 +47,7 @@ class Rows:
 
 
 def all_rows(record: Record) -> list[Rows]:
-    """Pieces that never ran, or whose terms are constants, have none."""
+    """Pieces that never ran have none. Terms that do not move may still mark out the support."""
     known: dict[bytes, int] = {}
     owners = np.empty(record.probe.shape[1], object)
     for name, elements in record.elements.items():
@@ -56,12 +56,24 @@ def all_rows(record: Record) -> list[Rows]:
         for element, slot in zip(elements.ravel().tolist(), slots.tolist(), strict=True):
             if record.moving[slot]:
                 known.setdefault(record.values[:, slot].tobytes(), element)
-    found: list[Rows] = []
+    found = []
     for piece in record.variant.pieces:
         terms = np.column_stack([record.slots(stream) for stream in piece.terms])
-        if len(terms) and (piece.label or record.moving[terms].any()):
-            found += _sorted(_rows_of(record, piece, terms), record, known, owners)
-    return found
+        found += [_rows_of(record, piece, terms)] if len(terms) else []
+    return [x for each in _that_run(record, found) for x in _sorted(each, record, known, owners)]
+
+
+def _that_run(record: Record, found: Sequence[Rows]) -> list[Rows]:
+    """A statement whose running depends on the parameters has a slot for every position.
+
+    Any branch may run at a position where one was seen to.
+    """
+    branches = [x for x in found if RAW in x.notes and WIDTH not in x.piece.notes]
+    seen: dict[str | None, Array] = {}
+    for each in branches:
+        ran = (record.values[:, each.terms] != 0).any(axis=(0, 2))
+        seen[each.piece.array] = seen.get(each.piece.array, False) | ran
+    return [each[seen[each.piece.array]] if each in branches else each for each in found]
 
 
 def _rows_of(record: Record, piece: Piece, terms: Array) -> Rows:
@@ -84,9 +96,7 @@ def _rows_of(record: Record, piece: Piece, terms: Array) -> Rows:
         return Rows(piece, "computed", terms, notes, positions.reshape(count, -1))
     if len(widths):
         piece = replace(piece, array=None)
-    rows = Rows(piece, "computed", terms, notes, np.arange(notes[RAW].size).reshape(count, -1))
-    # A statement whose running depends on the parameters has a slot for every position.
-    return rows if len(widths) else rows[(record.values[:, terms] != 0).any(axis=(0, 2))]
+    return Rows(piece, "computed", terms, notes, np.arange(notes[RAW].size).reshape(count, -1))
 
 
 def _sorted(

@@ -10,7 +10,8 @@ import numpy as np
 
 from raobust.arrays import Array
 from raobust.backends.stan.brms_names import BrmsNames
-from raobust.backends.stan.pieces import RAW
+from raobust.backends.stan.companions import Observed, attach
+from raobust.backends.stan.pieces import RAW, WIDTH, Piece
 from raobust.backends.stan.priors import declared_bounds, prior_readings
 from raobust.backends.stan.program import Source
 from raobust.backends.stan.readings import Reading, read_site
@@ -39,22 +40,31 @@ class _Sorter:
         }
 
     def readings(self) -> dict[str, Reading]:
-        outcomes: dict[tuple[str, str | None, int], list[Rows]] = defaultdict(list)
-        computed: dict[tuple[str, str | None, int], list[Rows]] = defaultdict(list)
+        outcomes: dict[object, list[Rows]] = defaultdict(list)
+        computed: dict[object, list[Rows]] = defaultdict(list)
         factors = []
-        for rows in (x for x in self._rows if x.about != "parameter" and self._parents(x.terms)):
-            subject = rows.piece.subject or str(rows.piece.place)
+        for rows in (x for x in self._rows if x.about != "parameter"):
+            key = _subject(rows), rows.width
             if rows.about == "nothing" or (role := self._role(rows)) is None:
                 factors.append(rows)
+            elif role == "observed":
+                # Whatever is a density of one datum goes when that does.
+                outcomes[rows.piece.array or key].append(rows)
             else:
-                key = subject, rows.piece.array, rows.width
-                (outcomes if role == "observed" else computed)[key].append(rows)
-        for (name, _, _), parts in outcomes.items():
-            self._add(self._along(name, "observed", parts))
-        for (name, _, _), parts in computed.items():
-            self._add_prior_on(name, parts)
+                computed[key].append(rows)
+        for parts in computed.values():
+            self._add_prior_on(_subject(parts[0]), parts)
+        factors = [each for each in factors if not self._goes_with_a_prior(each)]
+        observed = []
+        for parts in outcomes.values():
+            array = parts[0].piece.array
+            name = min(map(_subject, parts), key=lambda each: each != array)
+            observed.append(Observed(self._along(name, "observed", parts), parts))
         for each in factors:
-            self._add_factor(each)
+            if not attach(each, observed, self._source.program, self._parents):
+                self._add_factor(str(each.piece.place), each)
+        for outcome in observed:
+            self._add(outcome.reading)
         found = {name: self._with_parents(each) for name, each in self._found.items()}
         return {name: found[name] for name in _parents_first(found)}
 
@@ -70,19 +80,27 @@ class _Sorter:
     def _role(self, rows: Rows) -> Role | None:
         """A density of something computed may be a prior on it, or a residual's likelihood."""
         piece = rows.piece
+        notes = np.hstack([rows.terms, *rows.notes.values()])
+        if not (self._parents(notes) or self._named_in([rows.piece])):
+            return None
         if rows.about == "data" or piece.array:
             return "observed"
         if not piece.subject_reads_data:
             return "factor"
         inputs = self._parents(rows.notes[RAW])
         unknowns = sum(self._found[name].unknowns for name in inputs)
-        if len(np.unique(rows.targets)) > unknowns:
+        if len(np.unique(rows.targets)) > unknowns or not any(map(self._is_flat, inputs)):
             return "observed"
-        return "factor" if self._parents(rows.terms) <= inputs else None
+        declared = piece.subject in self._source.program.declared("transformed parameters")
+        return (
+            "factor"
+            if self._parents(rows.terms) <= inputs and (declared or len(rows) == 1)
+            else None
+        )
 
     def _along(self, name: str, role: Role, parts: Sequence[Rows]) -> Reading:
         """A site with an element for each term, shaped as its variable is where that is known."""
-        record, array, width = self._record, parts[0].piece.array, max(parts[0].width, 1)
+        record, array, width = self._record, parts[0].piece.array, max(1, *(x.width for x in parts))
         whole = record.process.shapes.get(name, ())
         if array:
             whole = tuple(record.noted(record.variant.shapes[array]).astype(int).tolist())
@@ -90,7 +108,10 @@ class _Sorter:
             (n for n in range(len(whole) + 1) if prod(whole[len(whole) - n :]) == width), None
         )
         aligned = all(
-            (x.targets == x.targets[:, :1] // width * width + np.arange(width)).all() for x in parts
+            (x.targets == x.targets[:, :1] // width * width + np.arange(width)).all()
+            if x.targets.shape[1] == width
+            else (x.targets // width == x.targets[:, :1] // width).all()
+            for x in parts
         )
         elements = [each.targets[:, 0] // width for each in parts]
         apart = len(np.unique(np.concatenate(elements))) == sum(map(len, parts))
@@ -99,7 +120,7 @@ class _Sorter:
             elements = [
                 np.arange(end - len(each), end) for each, end in zip(parts, ends, strict=True)
             ]
-        size = max(each.max() for each in elements) + 1
+        size = int(max(each.max() for each in elements)) + 1
         if axes is not None and aligned and (array or size * width == prod(whole)):
             shape, event = whole[: len(whole) - axes], whole[len(whole) - axes :]
         else:
@@ -111,6 +132,9 @@ class _Sorter:
         kind = self._source.program.declared("transformed parameters").get(name)
         if kind and role == "factor" and site.shape == whole:
             site = replace(site, bounds=declared_bounds(record, name, kind))
+        # Which branch runs may be the same at every probed draw.
+        branching = [x.piece for x in parts if RAW in x.notes and WIDTH not in x.piece.notes]
+        site = replace(site, parents=self._named_in(branching))
         return read_site(record, site, list(zip(parts, elements, strict=True)))
 
     def _add_prior_on(self, name: str, parts: Sequence[Rows]) -> None:
@@ -118,43 +142,60 @@ class _Sorter:
         inputs = frozenset().union(*(self._parents(each.notes[RAW]) for each in parts))
         self._add(replace(reading, site=replace(reading.site, inside=inputs)))
 
-    def _add_factor(self, rows: Rows) -> None:
-        """One that reads no data and just one parameter belongs to that parameter."""
+    def _goes_with_a_prior(self, rows: Rows) -> bool:
+        """Adds it if it is a Jacobian, or one more term of a single number's prior."""
         piece, parents = rows.piece, sorted(self._parents(rows.terms))
-        name, alone = str(piece.place), len(parents) == 1 and not piece.reads_data
-        transformed = any(each.site.inside >= set(parents) for each in self._found.values())
-        if piece.is_jacobian or (transformed and not piece.reads_data and self._are_flat(parents)):
-            name = f"{parents[0]}_jacobian"
-        elif alone and (own := self._found[parents[0]]).unknowns == 1:
-            label = f"the terms on {piece.place}"
-            label = f"{own.site.label} and {label}" if own.slots.size else label
-            self._found[parents[0]] = replace(
-                own,
-                site=replace(own.site, family=None, label=label),
-                slots=np.r_[own.slots, rows.terms.ravel()],
-                elements=np.zeros(own.slots.size + rows.terms.size, int),
-                arguments={},
-            )
-            return
-        site = Site(
-            name, "factor", (len(rows),) * (len(rows) > 1), None, f"the terms on {piece.place}"
+        unknowns = sum(self._found[name].unknowns for name in parents)
+        if not parents or (not piece.is_jacobian and (piece.reads_data or len(rows) > unknowns)):
+            return False
+        stated = [x.site for x in self._found.values() if x.site.inside.intersection(parents)]
+        transformed = set(parents) <= set().union(*(site.inside for site in stated)) and (
+            sum(prod(site.shape + site.event_shape) for site in stated) >= unknowns
         )
-        site = replace(site, coords=_from_one(name, site.shape))
+        if piece.is_jacobian or (transformed and all(map(self._is_flat, parents))):
+            self._add_factor(f"{parents[0]}_jacobian", rows)
+            return True
+        if unknowns > 1:
+            return False
+        own, label = self._found[parents[0]], f"the terms on {piece.place}"
+        label = f"{own.site.label} and {label}" if own.slots.size else label
+        self._found[parents[0]] = replace(
+            own,
+            site=replace(own.site, family=None, label=label),
+            slots=np.r_[own.slots, rows.terms.ravel()],
+            elements=np.zeros(own.slots.size + rows.terms.size, int),
+            arguments={},
+        )
+        return True
+
+    def _add_factor(self, name: str, rows: Rows) -> None:
+        shape, label = (len(rows),) * (len(rows) > 1), f"the terms on {rows.piece.place}"
+        site = Site(name, "factor", shape, None, label, coords=_from_one(name, shape))
+        if not self._parents(rows.terms):
+            site = replace(site, parents=self._named_in([rows.piece]))
         elements = np.repeat(np.arange(len(rows)), rows.terms.shape[1])
         self._add(Reading(site, rows.terms.ravel(), elements))
 
-    def _are_flat(self, names: Sequence[str]) -> bool:
-        return not any(self._found[name].slots.size for name in names)
+    def _is_flat(self, name: str) -> bool:
+        return not self._found[name].slots.size
+
+    def _named_in(self, pieces: Sequence[Piece]) -> frozenset[str]:
+        named = frozenset().union(*(piece.parameters for piece in pieces))
+        return frozenset(name for name, x in self._found.items() if x.parameter in named)
 
     def _with_parents(self, reading: Reading) -> Reading:
         site = reading.site
         shaping = [each.slots.ravel() for each in reading.arguments.values()]
         inputs = self._parents(np.concatenate([np.empty(0, int), *shaping]))
-        parents = (self._parents(reading.slots) | inputs) - {site.name} | site.inside
+        parents = (self._parents(reading.slots) | inputs) - {site.name} | site.inside | site.parents
         # Elements that follow one another, as in a random walk, are not independent draws.
         if site.role == "free" and site.name in inputs:
             return replace(reading, site=replace(site, parents=parents, family=None), arguments={})
         return replace(reading, site=replace(site, parents=parents))
+
+
+def _subject(rows: Rows) -> str:
+    return rows.piece.subject or str(rows.piece.place)
 
 
 def _from_one(name: str, shape: Sequence[int]) -> dict[str, Array]:

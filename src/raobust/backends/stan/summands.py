@@ -176,3 +176,12 @@ def sum_of(summands: Sequence[Summand]) -> str:
     return " + ".join(
         x.text if x.factors or x.sign < 0 else f"({x.expression.text})" for x in summands
     )
+
+
+def multipliers(whole: Expression) -> set[str]:
+    """The factors of a product."""
+    whole = whole.bare
+    negated = whole.head == "-" and len(whole.parts) == 1
+    if whole.kind != "operator" or not (negated or whole.head in ("*", "/")):
+        return {whole.text}
+    return set().union(*map(multipliers, whole.parts[: 1 if whole.head == "/" else None]))

@@ -7,8 +7,10 @@ from dataclasses import replace
 from raobust.backends.stan.externals import rank, slicing
 from raobust.backends.stan.families import Translation, translate
 from raobust.backends.stan.flow import Flow
+from raobust.backends.stan.loops import carried_over, observation_of
 from raobust.backends.stan.mixtures import as_named_mixture
 from raobust.backends.stan.nodes import Expression, Statement, walk
+from raobust.backends.stan.parser import expression
 from raobust.backends.stan.pieces import POSITION, RAW, WEIGHT, WIDTH, Piece
 from raobust.backends.stan.streams import Streams, noted
 from raobust.backends.stan.summands import (
@@ -17,6 +19,7 @@ from raobust.backends.stan.summands import (
     calls_in,
     calls_of,
     is_reduction,
+    multipliers,
     references,
     sum_of,
 )
@@ -31,13 +34,18 @@ _ALL_AXES = 9
 
 
 class TermWriter:
-    """`nearby` is the one observation of the loop that the statement is in, if there is one."""
+    """Rewrites one statement, which stands in these `loops`."""
 
     def __init__(
-        self, streams: Streams, flow: Flow, statement: Statement, level: int, nearby: Call | None
+        self,
+        streams: Streams,
+        flow: Flow,
+        statement: Statement,
+        level: int,
+        loops: Sequence[Statement],
     ) -> None:
         self._streams, self._flow, self._statement = streams, flow, statement
-        self._level, self._nearby = level, nearby
+        self._level, self._loops, self._nearby = level, loops, observation_of(loops, flow)
         self.scalars: list[str] = []
         """Expressions that must be single numbers for the rewriting to hold."""
 
@@ -46,11 +54,11 @@ class TermWriter:
             return self._factor(summands)
         if len(summands) > 1 or summands[0].factors:
             self.scalars += [each.text for each in summands]
+        if self._flow.is_conditional(self._statement):
+            return self._factor(summands, self._subject(summands))
         summands = [each for each in summands if each.cuts or self._moves(each)]
         if not summands:
             return ""
-        if self._flow.is_conditional(self._statement):
-            return self._factor(summands, self._subject(summands))
         cut = next((x for x in summands[1:] if x.normalises(summands[0])), None)
         if len(summands) != 2 or not (cut and self._streams.is_built_in(summands[0].call)):
             return self._summands(summands)
@@ -96,9 +104,21 @@ class TermWriter:
         return f"if ({self._streams.doubt()}) {{ {split} }} else {{ {whole} }}"
 
     def _piece(self, summands: Sequence[Summand], label: str = "") -> Piece:
-        parts = (x for each in summands for x in (each.expression, *each.factors))
-        data = self._flow.data_in(parts, self._statement)
-        piece = Piece(self._statement.place, [self._streams.new()], bool(data), label)
+        flow, statement = self._flow, self._statement
+        parts = [[each.expression, *each.factors] for each in summands]
+        every = [x for each in parts for x in each]
+        piece = Piece(
+            statement.place,
+            [self._streams.new()],
+            flow.reads_data(every, statement),
+            label,
+            parameters=frozenset(flow.parameters_in(every, statement)),
+            loop=self._loops[-1].place if self._loops else None,
+            multipliers=frozenset.intersection(
+                *(frozenset().union(*map(multipliers, each)) for each in parts)
+            ),
+            normalises=any(x.sign < 0 and x.call and not x.call.is_density for x in summands),
+        )
         self._streams.pieces.append(piece)
         return piece
 
@@ -123,8 +143,10 @@ class TermWriter:
             as_named_mixture(summands[0].expression, self._streams) if len(summands) == 1 else None
         )
         piece = self._piece(summands, "a mixture" if known else "")
-        weighted = summands[0] if known else None
-        return _term(piece, sum_of(summands)) + self._describe(piece, subject, known, weighted)
+        code = self._describe(piece, subject, known, summands[0] if known else None)
+        carried = carried_over((each.expression for each in summands), self._loops)
+        piece.feeds_itself |= piece.array in self._flow.data_in(carried)
+        return _term(piece, sum_of(summands)) + code
 
     def _alone(self, summand: Summand) -> str:
         if not (call := summand.call):
@@ -215,11 +237,12 @@ class TermWriter:
         piece.subject = root_of(value) or ("" if value.kind == "literal" else value.text)
         if data:
             piece.array = root_of(data[0])
+            piece.feeds_itself = piece.array in self._flow.data_in(map(expression, call.arguments))
             piece.notes[POSITION] = spread(self._positions(data[0]), axes)
         if data and not root_of(value):
             piece.subject = re.sub(r"\[\w+\]", "", value.text)
-        elif not data and _is_one_element(value) and self._level < UNNAMED:
-            piece.notes[POSITION] = spread(value.parts[1].text)
+        elif not data and self._level < UNNAMED and (positions := _indices(value)):
+            piece.notes[POSITION] = spread(positions)
         if weighted and weighted.factors:
             piece.notes[WEIGHT] = spread(weighted.weight)
         if not call.is_density and piece.label:
@@ -252,9 +275,13 @@ class TermWriter:
         return re.sub(rf"\b{array}\b(?!\()", f"raobust_at_{array}", elements.text, count=1)
 
 
-def _is_one_element(value: Expression) -> bool:
-    indexed = value.kind == "index" and len(value.parts) == 2 and value.parts[0].kind == "name"
-    return indexed and value.parts[1].head != ":"
+def _indices(value: Expression) -> str | None:
+    """Of `x[i]` or `x[2:9]`, as Stan code."""
+    if value.kind != "index" or len(value.parts) != 2 or value.parts[0].kind != "name":
+        return None
+    size, index = f"size({value.parts[0].text})", value.parts[1]
+    whole = f"linspaced_int_array({size}, 1, {size})"
+    return whole + value.text[value.text.index("[") :] if index.head == ":" else index.text
 
 
 def _given(call: Call) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from raobust.backends.stan.cmdstan import cmdstan_folder, rejection, signatures
@@ -11,7 +11,7 @@ from raobust.backends.stan.flow import Flow
 from raobust.backends.stan.nodes import Program, Statement, Type, walk
 from raobust.backends.stan.pieces import Piece, Variant
 from raobust.backends.stan.streams import Streams, noted
-from raobust.backends.stan.summands import Call, Summand, calls_of, of_tilde
+from raobust.backends.stan.summands import Summand, of_tilde
 from raobust.backends.stan.terms import WHOLE, TermWriter
 from raobust.backends.stan.totals import find_totals, is_passed_on, summands_of, total_in
 from raobust.errors import UnsupportedError
@@ -199,7 +199,7 @@ class _Writer:
         totals = [each for each in summands if is_passed_on(each, self._totals)]
         for each in totals:
             splits = self._splits[self._totals[str(total_in(each.expression))]]
-            whole = TermWriter(self._streams, self._flow, statement, WHOLE, None).write([each])
+            whole = TermWriter(self._streams, self._flow, statement, WHOLE, loops).write([each])
             yield _Line(f"if (!{splits}) {{ {whole} }}", statement)
         yield from self._terms(statement, [x for x in summands if x not in totals], loops)
 
@@ -221,27 +221,12 @@ class _Writer:
         self, statement: Statement, summands: list[Summand], loops: Sequence[Statement]
     ) -> Iterator[_Line]:
         if summands:
-            nearby = self._observation_of(loops)
             writer = TermWriter(
-                self._streams, self._flow, statement, self._levels[statement], nearby
+                self._streams, self._flow, statement, self._levels[statement], loops
             )
             yield _Line(writer.write(summands), statement)
             for text in writer.scalars:
                 yield _Line(f"raobust_is_real({text});", statement, compiled=False)
-
-    def _observation_of(self, loops: Sequence[Statement]) -> Call | None:
-        """The data of which the densities in the nearest loop that has any all speak."""
-        for loop in reversed(loops):
-            calls = [call for each in walk([loop]) for call in calls_of(each)]
-            calls = [x for x in calls if x.is_density] or calls
-            data = {
-                call.value.text: replace(call, suffix="lpdf")
-                for call in calls
-                if self._flow.data_in([call.value]) and not self._flow.moves(call.value)
-            }
-            if data:
-                return next(iter(data.values())) if len(data) == 1 else None
-        return None
 
 
 def _fixed_limits(kind: Type, flow: Flow) -> Iterator[tuple[str, str]]:
