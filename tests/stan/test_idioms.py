@@ -21,9 +21,12 @@ RNG = np.random.default_rng(0)
 DATA = {
     "N": N,
     **{name: RNG.normal(size=N) for name in ("near", "series", "shifted", "seen")},
-    "spread": RNG.normal(0, 1.6, N), "scaled": RNG.normal(0, 2, N),
-    "positive": np.abs(RNG.normal(size=N)), "steps": RNG.normal(np.arange(N) > 4),
-    "face": RNG.integers(1, 3, N), "visits": RNG.binomial(1, 0.4, (N, 2)),
+    "spread": RNG.normal(0, 1.6, N),
+    "scaled": RNG.normal(0, 2, N),
+    "positive": np.abs(RNG.normal(size=N)),
+    "steps": RNG.normal(np.arange(N) > 4),
+    "face": RNG.integers(1, 3, N),
+    "visits": RNG.binomial(1, 0.4, (N, 2)),
 }
 LINE, HALF, UNIT = (
     a + (b - a) * (np.arange(3000) + 0.5) / 3000 for a, b in ((-5, 5), (0, 10), (0, 1))
@@ -82,7 +85,8 @@ def fit():
         "theta": rng.normal(DATA["shifted"] / 2, 0.5**0.5, (*SHAPE, N)),
         "mu": (mu := draw(LINE, censored, rng)),
         "censored": stats.truncnorm.rvs(2 - mu, np.inf, mu, random_state=rng),
-        "psi": psi[cells], "c": c[cells],
+        "psi": psi[cells],
+        "c": c[cells],
     }
     program = rb.StanProgram(PROGRAMS / "idioms.stan", DATA)
     return rb.load(draws | {"log_s": np.log(draws["s"])}, model=program)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from raobust import __version__
+from raobust.backends.stan.cmdstan import cmdstan_version
 from raobust.engine.refit.refitter import Refitter
 
 _PACKAGES = {
@@ -25,6 +26,7 @@ def provenance(refitter: Refitter) -> dict[str, Any]:
     """Holds no clock time and no folder, so that the same audit gives the same file."""
     fit = refitter.reweighter.fit
     packages = ("numpy", "scipy", "arviz-stats", *_PACKAGES.get(fit.backend.framework, ()))
+    stan = fit.backend.framework == "Stan"
     draws = hashlib.sha256()
     for name in fit.parameters:
         draws.update(np.ascontiguousarray(fit.draws[name], dtype="<f8").data)
@@ -33,6 +35,7 @@ def provenance(refitter: Refitter) -> dict[str, Any]:
             "raobust": __version__,
             "python": platform.python_version(),
             **{name: version(name) for name in packages if find_spec(name.replace("-", "_"))},
+            **({"cmdstan": ".".join(map(str, cmdstan_version()))} if stan else {}),
         },
         "framework": fit.backend.framework,
         "observations": sum(len(outcome.cases) for outcome in fit.outcomes.values()),

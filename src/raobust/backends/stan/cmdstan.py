@@ -14,7 +14,7 @@ from pathlib import Path
 from raobust.errors import RaobustError, require
 from raobust.progress import progress
 
-_OLDEST = (2, 36)
+_OLDEST = (2, 37)
 _INSTALL = (
     "Install it with `conda install -c conda-forge cmdstan` or `install_cmdstan`, or set CMDSTAN "
     "to its folder. The draws can be read without it, with their priors declared."
@@ -36,10 +36,16 @@ def cmdstan_folder() -> Path:
         raise RaobustError(
             f"A Stan program needs CmdStan, and none was found{cause} {_INSTALL}"
         ) from None
-    if (found := (cmdstanpy.cmdstan_version() or _OLDEST)[:2]) < _OLDEST:
+    if (found := cmdstan_version()) < _OLDEST:
         wanted, has = (".".join(map(str, each)) for each in (_OLDEST, found))
         raise RaobustError(f"A Stan program needs CmdStan {wanted} or later, not {has}. {_INSTALL}")
     return folder
+
+
+def cmdstan_version() -> tuple[int, ...]:
+    import cmdstanpy
+
+    return (cmdstanpy.cmdstan_version() or _OLDEST)[:2]
 
 
 def stanc(text: str, options: Sequence[str]) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from raobust.backends.stan.summands import Call
 
 _SIGNATURE = re.compile(r"(\w+_(?:lpdf|lpmf|lcdf|lccdf))\((.*)\) => real")
 _HEADERS = ("tape.hpp", "swaps.hpp", "server.hpp")
+_READS_TARGET = "raobust_target_jacobian"
 _REALS = ("real", "vector", "row_vector", "array[] real")
 _CONTAINERS = [
     (f"array[{',' * (depth - 1)}] " if depth else "") + base
@@ -27,7 +28,7 @@ _ALWAYS = [
     *(f"int raobust_{name}(int a)" for name in ("splits", "wants", "needs")),
     "void raobust_count(int a)",
     "void raobust_reserve(int a, int b)",
-    "void raobust_target_jacobian(int a, int b)",
+    f"void {_READS_TARGET}(int a, int b)",
     "void raobust_term(int a, real x)",
     "void raobust_is_real(real x)",
     *(f"void raobust_{heading}, {kind} x)" for heading in _TAKE_ANYTHING for kind in _CONTAINERS),
@@ -37,8 +38,10 @@ _ALWAYS = [
 class Externals:
     """A built-in distribution's pointwise version takes the same types as the distribution."""
 
-    def __init__(self, signatures: str) -> None:
-        """`signatures` is the list that `stanc` prints."""
+    def __init__(self, signatures: str, version: tuple[int, ...]) -> None:
+        """`signatures` is the list that this `version` of `stanc` prints."""
+        self.reads_target = _READS_TARGET if version >= (2, 39) else "raobust_target_lp"
+        """The ending by which Stan shows a function the target in `transformed parameters`."""
         self._types: dict[str, list[list[str]]] = defaultdict(list)
         for match in _SIGNATURE.finditer(signatures):
             self._types[match[1]].append(match[2].split(", "))
@@ -68,10 +71,12 @@ class Externals:
 
     def declarations(self) -> str:
         """All on one line."""
-        return " ".join(f"{each};" for each in [*_ALWAYS, *self._headings()])
+        text = " ".join(f"{each};" for each in [*_ALWAYS, *self._headings()])
+        return text.replace(_READS_TARGET, self.reads_target)
 
     def header(self) -> str:
         tape, *rest = (files(__package__).joinpath(x).read_text("utf-8") for x in _HEADERS)
+        tape = tape.replace(_READS_TARGET, self.reads_target)
         return "".join([tape, *(code for _, code in self._used.values()), *rest])
 
     def _headings(self) -> Iterator[str]:

@@ -9,33 +9,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from raobust.distributions.families import FAMILIES
+from raobust.distributions.notation.spellings import STAN_IN_PYMC_ORDER
 from raobust.model.backend import Wrapper
 from raobust.model.gradient import VALUE
 
 _PRODUCT = "multiply_lower_tri_self_transpose"
-_IN_OUR_ORDER = {
-    "normal": "Normal",
-    "student_t": "StudentT",
-    "cauchy": "Cauchy",
-    "double_exponential": "Laplace",
-    "logistic": "Logistic",
-    "lognormal": "LogNormal",
-    "gamma": "Gamma",
-    "inv_gamma": "InverseGamma",
-    "exponential": "Exponential",
-    "weibull": "Weibull",
-    "beta": "Beta",
-    "uniform": "Uniform",
-    "von_mises": "VonMises",
-    "bernoulli": "Bernoulli",
-    "binomial": "Binomial",
+_IN_OUR_ORDER = STAN_IN_PYMC_ORDER | {
     "beta_binomial": "BetaBinomial",
-    "poisson": "Poisson",
-    "neg_binomial_2": "NegativeBinomial",
-    "dirichlet": "Dirichlet",
-    "multi_normal": "MvNormal",
     "multi_student_t": "MvStudentT",
-    "lkj_corr": "LKJ",
 }
 _CONVERTED = {
     "std_normal": ("Normal", "0", "1"),
@@ -55,7 +36,6 @@ _CONVERTED = {
     "multi_student_t_cholesky": ("MvStudentT", "{1}", "{2}", _PRODUCT + "({3})"),
     "multinomial": ("Multinomial", "sum({0})", "{1}"),
     "multinomial_logit": ("Multinomial", "sum({0})", "softmax({1})"),
-    "lkj_corr_cholesky": ("LKJ", "{1}"),
 }
 _BRMS = re.compile(
     r"(zero_inflated|hurdle)_(poisson|neg_binomial|binomial|lognormal|gamma|beta)"
@@ -93,10 +73,10 @@ def translate(name: str, given: Sequence[str], *, built_in: bool) -> Translation
     """`given` holds the value, then the arguments."""
     if not built_in:
         return _from_brms(name, given)
-    if name in _IN_OUR_ORDER:
-        family, templates = _IN_OUR_ORDER[name], [f"{{{i}}}" for i in range(1, len(given))]
-    elif name in _CONVERTED:
+    if name in _CONVERTED:
         family, *templates = _CONVERTED[name]
+    elif name in _IN_OUR_ORDER:
+        family, templates = _IN_OUR_ORDER[name], [f"{{{i}}}" for i in range(1, len(given))]
     else:
         return None
     enclosed = [f"({each})" for each in given]

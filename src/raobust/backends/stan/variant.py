@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from raobust.backends.stan.cmdstan import cmdstan_folder, rejection, signatures
+from raobust.backends.stan.cmdstan import cmdstan_folder, cmdstan_version, rejection, signatures
 from raobust.backends.stan.externals import Externals
 from raobust.backends.stan.flow import Flow
 from raobust.backends.stan.nodes import Program, Statement, Type, walk
@@ -37,7 +37,9 @@ def variant_of(program: Program) -> Variant:
             )
     levels: Counter[Statement] = Counter()
     while True:
-        writer = _Writer(program, Externals(signatures(cmdstan_folder())), levels)
+        writer = _Writer(
+            program, Externals(signatures(cmdstan_folder()), cmdstan_version()), levels
+        )
         fault = rejection("\n".join(line.text for line in writer.lines))
         if fault is None:
             return writer.variant()
@@ -120,13 +122,14 @@ class _Writer:
 
     def _jacobian_factor(self) -> tuple[str, str]:
         """The target holds the parameters' own Jacobian at first, and then only the user's."""
-        opening, closing = f"raobust_target_jacobian({self._jacobian}, 1);", ""
+        reads_target = self._streams.externals.reads_target
+        opening, closing = f"{reads_target}({self._jacobian}, 1);", ""
         bodies = [*self._program.blocks.values(), *(x.body or () for x in self._program.functions)]
         adds = [x for body in bodies for x in walk(body) if "jacobian" in x.text]
         if adds:
             stream = self._streams.new()
             self._streams.pieces.append(Piece(adds[0].place, [stream], False, is_jacobian=True))
-            opening += f" raobust_target_jacobian({stream}, -1);"
+            opening += f" {reads_target}({stream}, -1);"
             closing = f"raobust_add({stream}, 1, target());"
         return opening, closing
 

@@ -130,7 +130,7 @@ _PYMC = {
     )
 }
 
-_STAN_IN_PYMC_ORDER = {
+STAN_IN_PYMC_ORDER = {
     "normal": "Normal",
     "student_t": "StudentT",
     "cauchy": "Cauchy",
@@ -156,7 +156,7 @@ _STAN_IN_PYMC_ORDER = {
 _LOG_MEAN = Conversion({"log_mu": REAL}, ("mu",), lambda log_mu: (np.exp(log_mu),))
 
 SPELLINGS: dict[str, Spelling] = {
-    **{name: _PYMC[family] for name, family in _STAN_IN_PYMC_ORDER.items()},
+    **{name: _PYMC[family] for name, family in STAN_IN_PYMC_ORDER.items()},
     "std_normal": Spelling("Normal", (), fixed={"mu": 0.0, "sigma": 1.0}),
     "skew_normal": _pymc("SkewNormal", order="mu sigma alpha", xi="mu", omega="sigma"),
     "chi_square": Spelling("Gamma", ("nu",), conversions=(_DEGREES,)),
