@@ -5,7 +5,9 @@ BIN := .venv/bin
 # Your own CmdStan if CMDSTAN names one, and otherwise conda-forge's.
 OWN_CMDSTAN := $(CURDIR)/.venv/conda/bin/cmdstan
 export CMDSTAN ?= $(OWN_CMDSTAN)
-CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda))
+CONDA := $(shell command -v micromamba || command -v mamba || command -v conda || true)
+SAY_IF_NO_CMDSTAN = [ -d "$$CMDSTAN" ] || echo "The tests of live Stan programs were skipped:" \
+	"found no CmdStan, and could not get one with micromamba, mamba or conda. Set CMDSTAN to its folder."
 
 .PHONY: demo test slow manual lint reference benchmarks cmdstan
 
@@ -14,9 +16,11 @@ demo: .venv/demo-ready
 
 test: .venv/test-ready cmdstan
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m "not manual and not slow"
+	@$(SAY_IF_NO_CMDSTAN)
 
 slow: .venv/test-ready cmdstan
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m slow
+	@$(SAY_IF_NO_CMDSTAN)
 
 manual: .venv/test-ready
 	$(BIN)/pytest -n auto --maxprocesses 4 -m manual
@@ -40,11 +44,9 @@ benchmarks: .venv/test-ready cmdstan
 cmdstan: .venv/test-ready
 	@if [ "$$CMDSTAN" = "$(OWN_CMDSTAN)" ] && [ ! -d "$$CMDSTAN" ] && [ -n "$(CONDA)" ]; then \
 		echo "Installing CmdStan from conda-forge into .venv/conda"; \
-		"$(CONDA)" create --yes --quiet --prefix .venv/conda --override-channels -c conda-forge cmdstan \
+		"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.venv/conda" --override-channels -c conda-forge cmdstan \
 		&& echo PRECOMPILED_HEADERS=true >> "$$CMDSTAN/make/local"; fi; \
-	if [ -d "$$CMDSTAN" ]; then $(BIN)/python -m tests.stan.support; else \
-		echo "Found no CmdStan, and could not get one with micromamba, mamba or conda. The tests of" \
-			"live Stan programs will be skipped. To run them, set CMDSTAN to CmdStan's folder."; fi
+	if [ -d "$$CMDSTAN" ]; then $(BIN)/python -m tests.stan.support; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
