@@ -43,6 +43,7 @@ def sensitivity(
     fit = as_fit(fit)
     reweighter = Reweighter(fit, fit.selection(var_names), ci_prob)
     refitter = Refitter(reweighter, refit, max_refits, seed)
+    refitter.refines_paths = True
     figures = reweighter.run(
         [item for each in as_perturbations(perturbation) for item in resolve(fit, each)]
     )

@@ -38,6 +38,7 @@ _MOST_DISAGREEMENT = 5.0
 _SHARED_DRAWS = 25
 _SHARED_EFFECTIVE_DRAWS = 400
 _RUNS_KEPT = 8
+_WANTED_ERROR, _LONGER, _CHEAP_TERMS = 0.008, 16, 5 * 10**6
 _MOST_NUMBERS = 30_000_000
 _DISAGREE = "the refit and the baseline disagree, so one of them missed its posterior"
 _NOT_REFITTABLE = (
@@ -68,6 +69,8 @@ class Refitter:
         self.seed = whole_number("seed", 0 if seed is None else seed)
         self.reweighter, self.everything = reweighter, refit != "auto" and bool(refit)
         self.allowed, self.note = bool(refit), reweighter.note
+        self.refines_paths = False
+        """Set where the curves themselves are the result, as they are not in an audit."""
         self.known_runs: dict[str, KnownRuns] = {}
         """For the parameters named here, what a scan starts from and adds its own runs to."""
         self._on_paths: list[tuple[str, float, PooledRun]] = []
@@ -215,10 +218,27 @@ class Refitter:
         figures.refit_fault[row] = fault
         if not fault or before.status[0, 0] == UNRELIABLE:
             self._record(figures, row, change, run)
+        if not fault and self._deserves_more(figures, row):
+            with suppress(Exception):
+                draws = _LONGER * SHORT_RUN
+                free, longer, failed = self._sample(change, target, figures.title(row), draws, far)
+                if not failed:
+                    run = PooledRun(free, *self.reweighter.at(free), pool := longer)
+                    self._record(figures, row, change, run)
         path, eps = figures.about["path"][row], np.nan_to_num(figures.about["eps"][row], nan=1.0)
         # The points between two posteriors depend on their normalisers, which need an overlap.
         if path is not None and not fault and pool.shared_draws >= _SHARED_DRAWS:
             self._on_paths = [*self._on_paths[-_RUNS_KEPT:], (path, float(eps), run)]
+
+    def _deserves_more(self, figures: Figures, row: int) -> bool:
+        """Whether a whole curve rests on this vague run, and a longer one would take a moment."""
+        if not self.refines_paths or figures.about["path"][row] is None:
+            return False
+        fit = self.reweighter.fit
+        terms = sum(int(np.prod(site.shape + site.event_shape)) for site in fit.sites.values())
+        work = self._work_per_draw[figures.title(row)] * SHORT_RUN * terms
+        vague = figures.estimates.mcse[row, 0] > _WANTED_ERROR
+        return vague and fit.once(compiled_model) is not None and work <= _CHEAP_TERMS
 
     def _sample(
         self,
