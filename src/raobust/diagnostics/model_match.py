@@ -28,7 +28,7 @@ def check_model_match(model: Backend, tree: xr.DataTree, free: Draws) -> None:
     check_log_likelihood(model, tree, free)
     suspect = unbalanced_variable(model, some)
     if suspect is not None:
-        raise refusal(
+        raise Mismatch(
             f"its posterior for {suspect!r} lies well away from the draws (the score test fails), "
             "as it would with other data, other priors, a poor approximation or a failed sampler"
         )
@@ -41,7 +41,7 @@ def check_finite(model: Backend, free: Draws) -> list[Array]:
     terms = {name: model.log_terms(name, free) for name in model.sites}
     for name, each in terms.items():
         if not np.isfinite(each).all():
-            raise refusal(f"the log density of {name!r} is not finite at some of the draws")
+            raise Mismatch(f"the log density of {name!r} is not finite at some of the draws")
     return list(terms.values())
 
 
@@ -76,7 +76,7 @@ def check_log_likelihood(model: Backend, tree: xr.DataTree, free: Draws) -> None
                 gap, allowed = np.abs(ours - theirs), 10 * rounding + 1e-5 * (1 + np.abs(theirs))
             wrong = (gap > allowed) | (np.isfinite(theirs) & ~np.isfinite(ours))
         if wrong.any():
-            raise refusal(
+            raise Mismatch(
                 f"its log-likelihood of {name!r} differs from the stored one by up to "
                 f"{np.abs(ours - theirs)[wrong].max():.3g}"
             )
@@ -92,11 +92,6 @@ class Mismatch(RaobustError):
             "this model again."
         )
         self.reason = reason
-
-
-def refusal(reason: str) -> RaobustError:
-    """The error for a model that is not the one that was sampled."""
-    return Mismatch(reason)
 
 
 def _like_site(array: xr.DataArray, site: Site) -> xr.DataArray:
@@ -118,7 +113,7 @@ def _same_layout(site: Site, ours: Array, theirs: Array) -> tuple[Array, Array]:
     if ours.shape[: len(shared)] == theirs.shape[: len(shared)]:
         ours, theirs = (x.reshape(*shared, -1).sum(axis=-1) for x in (ours, theirs))
     if ours.size != theirs.size:
-        raise refusal(
+        raise Mismatch(
             f"it has {ours.size // count} observations of {site.name!r} and the stored "
             f"log_likelihood has {theirs.size // count}"
         )
@@ -146,8 +141,8 @@ def check_observed_data(model: Backend, tree: xr.DataTree, one: Draws) -> None:
             if site.present is not None:
                 differs &= site.present[(..., *[None] * len(site.event_shape))]
             if differs.any():
-                raise refusal(
+                raise Mismatch(
                     f"{differs.sum()} of its values of {name!r} differ from observed_data"
                 )
         elif site.present is None and ours.ndim == theirs.ndim:
-            raise refusal(f"its {name!r} has shape {ours.shape}, but observed_data {theirs.shape}")
+            raise Mismatch(f"its {name!r} has shape {ours.shape}, but observed_data {theirs.shape}")

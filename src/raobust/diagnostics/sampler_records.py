@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from raobust.arrays import Array, Draws
-from raobust.diagnostics.model_match import check_finite, refusal
+from raobust.diagnostics.model_match import Mismatch, check_finite
 from raobust.errors import UnsupportedError
 from raobust.model.backend import Backend
 from raobust.model.target import draw_count
@@ -52,7 +52,7 @@ def check_records(model: FrameworkModel, tree: xr.DataTree, free: Draws, rows: A
         )
     for name in group(tree, "observed_data").keys() & group(tree, "log_likelihood").keys():
         if name not in model.sites and name not in posterior:
-            raise refusal(f"they were fitted to {name!r}, which it does not observe")
+            raise Mismatch(f"they were fitted to {name!r}, which it does not observe")
     single = any(x.dtype == np.float32 for x in posterior.values())
     for name, ours in model.to_stored(free, [x for x in posterior if x not in free]).items():
         stored = end_to_end(posterior[name], rows)
@@ -91,7 +91,7 @@ def check_log_density(
         within = gaps <= np.broadcast_to(slack, ours.shape)[usable]
         agree = within.mean() >= _SHARE_OF_LP_THAT_MUST_AGREE
     if not agree:
-        raise refusal(
+        raise Mismatch(
             f"with its priors or its data, the log density differs by {np.median(gaps):.3g} from "
             "the sampler's own record (lp, or the potential energy)"
         )
@@ -99,7 +99,7 @@ def check_log_density(
 
 def _check_deterministic(name: str, ours: Array, stored: Array, single: bool) -> None:
     if ours.size != stored.size:
-        raise refusal(
+        raise Mismatch(
             f"the draws of {name!r} have shape {stored.shape[1:]}, but it gives {ours.shape[1:]}"
         )
     ours, stored = ours.reshape(len(ours), -1), stored.reshape(len(ours), -1)
@@ -108,4 +108,4 @@ def _check_deterministic(name: str, ours: Array, stored: Array, single: bool) ->
     absolute = _TOLERANCE + single * _SINGLE_PRECISION_TOLERANCE * largest
     close = np.isclose(ours, stored, _TOLERANCE, absolute, equal_nan=True).all(axis=1)
     if close.mean() < (0.75 if single else 1):
-        raise refusal(f"it gives other values of {name!r} than the stored ones")
+        raise Mismatch(f"it gives other values of {name!r} than the stored ones")

@@ -20,7 +20,7 @@ from raobust.backends.pymc.evaluate import (
 from raobust.backends.pymc.gradient import PymcGradient
 from raobust.backends.pymc.graph import ModelGraph
 from raobust.diagnostics.family_match import checked_family
-from raobust.diagnostics.model_match import check_log_likelihood, check_observed_data, refusal
+from raobust.diagnostics.model_match import Mismatch, check_log_likelihood, check_observed_data
 from raobust.diagnostics.sampler_records import check_records
 from raobust.errors import RaobustError, UnsupportedError
 from raobust.model.backend import Backend, Grouping, Site
@@ -84,7 +84,7 @@ class PymcBackend:
         for dim, index in posterior.indexes.items():
             own = list(model.coords.get(dim) or ())
             if own != list(index) and set(own) == set(index):
-                raise refusal(f"they order the labels of {dim!r} differently")
+                raise Mismatch(f"they order the labels of {dim!r} differently")
         arrays = {x: each for x, each in arrays_of(posterior).items() if x in model.named_vars}
         rows = spread_rows(posterior.sizes["chain"] * posterior.sizes["draw"], _CHECKED_DRAWS)
         free = self.from_stored({name: end_to_end(x, rows) for name, x in arrays.items()})
@@ -203,7 +203,7 @@ class PymcBackend:
         x = np.asarray(posterior[name], dtype=float)
         x = x.transpose(self._axes[name]) if name in self._axes else x
         if x.shape[1:] != shape:
-            raise refusal(f"{name!r} has shape {shape} in it and {x.shape[1:]} in them")
+            raise Mismatch(f"{name!r} has shape {shape} in it and {x.shape[1:]} in them")
         return x
 
     def _outside(self, site: Site, x: Array) -> Array:

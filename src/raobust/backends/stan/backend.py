@@ -15,13 +15,14 @@ from raobust.backends.stan.points import ROUNDING, as_points, off_the_bounds
 from raobust.backends.stan.priors import declared_bounds
 from raobust.backends.stan.process import Process, Verb
 from raobust.backends.stan.program import Source
-from raobust.backends.stan.readings import Reading, shared
+from raobust.backends.stan.readings import Reading
 from raobust.backends.stan.record import Gather, Record, element_numbers
 from raobust.backends.stan.sites import find_sites
 from raobust.backends.stan.variant import ORDERED
 from raobust.diagnostics.family_match import checked_family
 from raobust.errors import UnsupportedError, unknown_name
 from raobust.model.backend import Grouping, Role, Site
+from raobust.model.inputs import shared
 from raobust.model.target import draw_count, spread_rows
 
 _PROBE_DRAWS = 16
@@ -44,7 +45,7 @@ class StanBackend:
         names: BrmsNames,
     ) -> None:
         self._names = names
-        self.source, self._variant, self._process = source, variant, process
+        self._variant, self._process = variant, process
         self.files = source.files
         self._kinds = source.program.declared("parameters")
         declared = source.program.declared(*_WRITTEN)
@@ -64,8 +65,9 @@ class StanBackend:
         self.sites: dict[str, Site] = {name: x.site for name, x in self._readings.items()}
         self._free = {name: x.places for name, x in self._readings.items() if x.places is not None}
         self._sums = {name: _summing(each) for name, each in self._readings.items()}
+        probed = {name: record.probe[:, at] for name, at in self._free.items()}
         for name in self.sites:
-            self._check_family(name, {x: record.probe[:, at] for x, at in self._free.items()})
+            self._check_family(name, probed)
         observed = [site for site in self.sites.values() if site.role == "observed"]
         self.groupings = [
             Grouping(name, labels)

@@ -65,5 +65,3 @@ class Variant:
     """Of the sizes of the data that have positions."""
     constrained: frozenset[str]
     """The parameters that keep Stan's own transform. The others are declared without bounds."""
-    totals: frozenset[str]
-    """The variables that only collect terms, as `lprior` does."""

@@ -9,11 +9,12 @@ import numpy as np
 
 from raobust.arrays import Array, Bounds
 from raobust.backends.stan.nodes import Type
-from raobust.backends.stan.readings import Part, Reading, read_site, shared
+from raobust.backends.stan.readings import Part, Reading, read_site
 from raobust.backends.stan.record import Gather, Record
 from raobust.backends.stan.rows import Rows
 from raobust.backends.stan.variant import ORDERED
 from raobust.model.backend import Site
+from raobust.model.inputs import shared
 
 _MOST_NAMED_ONE_BY_ONE = 50
 _PLAIN = ("real", "vector", "row_vector", "matrix")

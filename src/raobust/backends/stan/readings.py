@@ -14,6 +14,7 @@ from raobust.backends.stan.rows import Rows
 from raobust.distributions.families import FAMILIES, OWN_AXES, make
 from raobust.model.backend import Site, Wrapper
 from raobust.model.gradient import VALUE
+from raobust.model.inputs import shared
 from raobust.model.wrappers import describe, of_family
 
 Part = tuple[Rows, Array]
@@ -123,11 +124,6 @@ def _label(pieces: Sequence[Piece]) -> str:
     if places := dict.fromkeys(str(x.place) for x in pieces if not x.label):
         labels.append(f"the terms on {' and '.join(places)}")
     return " and ".join(labels)
-
-
-def shared(values: Array) -> Array | float:
-    """One number where all elements agree."""
-    return float(values.flat[0]) if np.all(values == values.flat[0]) else values
 
 
 def _wrapped(record: Record, parts: Sequence[Part], size: int, kind: Wrapper, key: str) -> Gather:

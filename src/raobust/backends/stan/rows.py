@@ -40,6 +40,11 @@ class Rows:
         return self.notes[RAW].shape[1] if RAW in self.notes else 0
 
     @property
+    def is_branch(self) -> bool:
+        """Whether the parameters decide at which positions of its data it runs."""
+        return RAW in self.notes and WIDTH not in self.piece.notes
+
+    @property
     def arguments(self) -> Array:
         """The slots of all that shapes the distribution."""
         own = [x for key, x in self.notes.items() if not str(key).startswith(("(raw", "(value"))]
@@ -68,12 +73,12 @@ def _that_run(record: Record, found: Sequence[Rows]) -> list[Rows]:
 
     Any branch may run at a position where one was seen to.
     """
-    branches = [x for x in found if RAW in x.notes and WIDTH not in x.piece.notes]
+    branches = [x for x in found if x.is_branch]
     seen: dict[str | None, Array] = {}
     for each in branches:
         ran = (record.values[:, each.terms] != 0).any(axis=(0, 2))
         seen[each.piece.array] = seen.get(each.piece.array, False) | ran
-    return [each[seen[each.piece.array]] if each in branches else each for each in found]
+    return [each[seen[each.piece.array]] if each.is_branch else each for each in found]
 
 
 def _rows_of(record: Record, piece: Piece, terms: Array) -> Rows:

@@ -11,7 +11,7 @@ import numpy as np
 from raobust.arrays import Array
 from raobust.backends.stan.brms_names import BrmsNames
 from raobust.backends.stan.companions import Observed, attach
-from raobust.backends.stan.pieces import RAW, WIDTH, Piece
+from raobust.backends.stan.pieces import RAW, Piece
 from raobust.backends.stan.priors import declared_bounds, prior_readings
 from raobust.backends.stan.program import Source
 from raobust.backends.stan.readings import Reading, read_site
@@ -133,7 +133,7 @@ class _Sorter:
         if kind and role == "factor" and site.shape == whole:
             site = replace(site, bounds=declared_bounds(record, name, kind))
         # Which branch runs may be the same at every probed draw.
-        branching = [x.piece for x in parts if RAW in x.notes and WIDTH not in x.piece.notes]
+        branching = [x.piece for x in parts if x.is_branch]
         site = replace(site, parents=self._named_in(branching))
         return read_site(record, site, list(zip(parts, elements, strict=True)))
 

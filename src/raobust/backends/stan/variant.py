@@ -105,7 +105,6 @@ class _Writer:
             limits=self._limits,
             shapes=self._shapes,
             constrained=frozenset(self._constrained),
-            totals=frozenset(self._totals),
         )
 
     def _functions(self) -> Iterator[_Line]:
