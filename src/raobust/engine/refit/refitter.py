@@ -221,8 +221,10 @@ class Refitter:
         if not fault and self._deserves_more(figures, row):
             with suppress(Exception):
                 draws = _LONGER * SHORT_RUN
-                free, longer, failed = self._sample(change, target, figures.title(row), draws, far)
-                if not failed:
+                free, longer, fault = self._sample(change, target, figures.title(row), draws, far)
+                # What a long run finds wrong, the short one only failed to see.
+                figures.refit_fault[row] = fault
+                if not fault:
                     run = PooledRun(free, *self.reweighter.at(free), pool := longer)
                     self._record(figures, row, change, run)
         path, eps = figures.about["path"][row], np.nan_to_num(figures.about["eps"][row], nan=1.0)
